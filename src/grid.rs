@@ -57,25 +57,26 @@ impl Grid {
         if groups.contains(&0) {
             return Ok(None);
         }
+        if group.contains(&0) {
+            return Err(format!("a group of {group:?} has no thread"));
+        }
         let threads = product(1, group).unwrap_or(usize::MAX);
-        let misfit = match () {
-            () if group.contains(&0) => Misfit::NoThread,
-            () if threads > kernel.max_group_threads || exceeds(group, device.max_group) => {
-                Misfit::LargeGroup
-            }
-            () if kernel.required_group.is_some_and(|required| required != group) => {
-                Misfit::OtherGroup
-            }
-            () if product(threads, groups).is_none() || exceeds(groups, device.max_groups) => {
-                Misfit::ManyGroups
-            }
-            () => {
-                let used = if group[2] > 1 { 3 } else { 1 + u32::from(group[1] > 1) };
-                let given = self.count.dimensions.max(self.group.map_or(1, |it| it.dimensions));
-                return Ok(Some(Shape { dimensions: given.max(used), groups, group }));
-            }
-        };
-        Err(misfit.describe(groups, group, kernel, device))
+        if threads > kernel.max_group_threads || exceeds(group, device.max_group) {
+            return Err(format!(
+                "a group of {group:?} is too large: the kernel allows {} threads, and the device {:?}",
+                kernel.max_group_threads, device.max_group
+            ));
+        }
+        if let Some(required) = kernel.required_group.filter(|&required| required != group) {
+            return Err(format!("the kernel requires a group of {required:?}, not {group:?}"));
+        }
+        if product(threads, groups).is_none() || exceeds(groups, device.max_groups) {
+            let most = device.max_groups;
+            return Err(format!("{groups:?} groups are too many: the device allows {most:?}"));
+        }
+        let used = if group[2] > 1 { 3 } else { 1 + u32::from(group[1] > 1) };
+        let given = self.count.dimensions.max(self.group.map_or(1, |it| it.dimensions));
+        Ok(Some(Shape { dimensions: given.max(used), groups, group }))
     }
 }
 
@@ -87,39 +88,6 @@ fn product(first: usize, [x, y, z]: [usize; 3]) -> Option<usize> {
 #[inline(always)]
 fn exceeds([x, y, z]: [usize; 3], limits: [usize; 3]) -> bool {
     x > limits[0] || y > limits[1] || z > limits[2]
-}
-
-enum Misfit {
-    NoThread,
-    LargeGroup,
-    OtherGroup,
-    ManyGroups,
-}
-
-impl Misfit {
-    #[cold]
-    fn describe(
-        self,
-        groups: [usize; 3],
-        group: [usize; 3],
-        kernel: &KernelInfo,
-        device: &DeviceInfo,
-    ) -> String {
-        match self {
-            Self::NoThread => format!("a group of {group:?} has no thread"),
-            Self::LargeGroup => format!(
-                "a group of {group:?} is too large: the kernel allows {} threads, and the device {:?}",
-                kernel.max_group_threads, device.max_group
-            ),
-            Self::OtherGroup => {
-                let required = kernel.required_group.unwrap_or(group);
-                format!("the kernel requires a group of {required:?}, not {group:?}")
-            }
-            Self::ManyGroups => {
-                format!("{groups:?} groups are too many: the device allows {:?}", device.max_groups)
-            }
-        }
-    }
 }
 
 /// Sizes are powers of two, since some drivers compile a kernel anew for each that they meet.

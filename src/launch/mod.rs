@@ -33,8 +33,8 @@ impl Queue {
     /// # Safety
     ///
     /// The arguments must have the types of the kernel's parameters. The kernel must stay within
-    /// their bounds, write only those that are passed as `&mut` or [`SliceMut`](crate::SliceMut), and leave
-    /// valid values in them.
+    /// their bounds, write only those that are passed as `&mut` or
+    /// [`SliceMut`](crate::SliceMut), and leave valid values in them.
     #[track_caller]
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: impl Args) -> Result<()> {
         let caller = Location::caller();

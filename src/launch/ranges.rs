@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use lastcall_shutdown::NodeSpec;
 
 use super::ACTION;
-use crate::backend::{RawArg, View};
+use crate::backend::{At, RawArg, View};
 use crate::buffer::{MemoryNode, Region};
 use crate::interop::Owner;
 use crate::queue::QueueNode;
@@ -34,9 +34,9 @@ impl Queue {
                 let node = NonZeroU64::new(region.handle.id().number());
                 Ok(RawArg::Memory(start.memory.value(), node))
             }
-            Some(_) => {
+            Some(start) => {
                 let address =
-                    self.stand_in(queue, memory, region, stand_ins.get_or_insert_default());
+                    self.stand_in(queue, start, region, stand_ins.get_or_insert_default());
                 address.map(|address| RawArg::Memory(address, None))
             }
         }
@@ -47,11 +47,10 @@ impl Queue {
     fn stand_in<'a>(
         &self,
         queue: &QueueNode,
-        memory: &MemoryNode,
+        start: At<'_>,
         region: Region<'a>,
         stand_ins: &mut Vec<StandIn<'a>>,
     ) -> Result<usize> {
-        let Some(start) = region.start(memory) else { return Ok(0) };
         let shared = &queue.shared;
         let stand_in = match shared
             .call(ACTION, |driver| driver.view(start.memory, start.offset, region.bytes))?

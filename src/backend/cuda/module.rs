@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_void};
 use std::ptr;
 
+use smallvec::SmallVec;
+
 use super::context::Context;
 use super::driver::stream;
 use super::params::{self, End};
@@ -187,22 +189,13 @@ impl Function for CudaFunction {
         shape: &Shape,
         args: &[RawArg],
     ) -> Result<()> {
-        let (mut few, mut many) = ([ptr::null_mut::<c_void>(); INLINE], Vec::new());
-        let params = few.get_mut(..args.len()).unwrap_or_else(|| {
-            many.resize(args.len(), ptr::null_mut());
-            &mut many
-        });
-        let (mut count, mut local_bytes) = (0, 0);
+        let (mut params, mut local_bytes) = (SmallVec::<[*mut c_void; INLINE]>::new(), 0);
         for arg in args {
-            params[count] = match arg {
-                RawArg::Memory(address, _) => ptr::from_ref(address).cast_mut().cast(),
-                RawArg::Value(value, _) => value.cast_mut().cast(),
-                RawArg::Local(bytes) => {
-                    local_bytes += bytes;
-                    continue;
-                }
-            };
-            count += 1;
+            match arg {
+                RawArg::Memory(address, _) => params.push(ptr::from_ref(address).cast_mut().cast()),
+                RawArg::Value(value, _) => params.push(value.cast_mut().cast()),
+                RawArg::Local(bytes) => local_bytes += bytes,
+            }
         }
         // The sizes were checked against the device's limits, which are `int`s.
         let ([gx, gy, gz], [x, y, z]) =

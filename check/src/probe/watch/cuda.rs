@@ -126,17 +126,13 @@ impl Watch {
             _ => return Ok(()),
         };
         // The signature covers neither a stream in a structure nor the other kind of kernel handle.
-        let objects = lock(&self.objects);
-        let stream = stream_of(call).and_then(|stream| objects.dead(Kind::CuStream, stream));
-        if let Some(object) = stream.or_else(|| objects.dead(Kind::CuKernel, kernel)) {
+        let (stream, objects) = (stream_of(call).unwrap_or(0), lock(&self.objects));
+        let dead_stream = objects.dead(Kind::CuStream, stream);
+        if let Some(object) = dead_stream.or_else(|| objects.dead(Kind::CuKernel, kernel)) {
             return Err(Dead::new(Fault::Used, object));
         }
         drop(objects);
-        for &index in self
-            .wide_parameters(kernel, stream_of(call).unwrap_or(0))
-            .as_deref()
-            .unwrap_or_default()
-        {
+        for &index in self.wide_parameters(kernel, stream).as_deref().unwrap_or_default() {
             if let Some(&value) =
                 call.array(arguments, index + 1).last().filter(|&&value| value != 0)
             {
