@@ -28,7 +28,7 @@ pub struct Ending {
     body: fn(),
     status: i32,
     runs: u32,
-    time_limit: Duration,
+    time_limit: Option<Duration>,
     is_cold: bool,
     has_peer: bool,
     uses_driver: bool,
@@ -64,7 +64,7 @@ impl Ending {
             body,
             status: host::STATUS.into(),
             runs: 2,
-            time_limit: Duration::from_secs(300),
+            time_limit: None,
             is_cold: false,
             has_peer: true,
             uses_driver: true,
@@ -86,7 +86,7 @@ impl Ending {
     }
 
     pub fn time_limit(self, time_limit: Duration) -> Self {
-        Self { time_limit, ..self }
+        Self { time_limit: Some(time_limit), ..self }
     }
 
     /// It starts with an empty kernel cache.
@@ -158,16 +158,16 @@ impl Ending {
         let log = scratch.path().join("door.log");
         let mut command = this_executable();
         command.env(ENDING, self.name).envs(self.env.iter().copied());
-        let mut test = ExitTest::new().runs(self.runs).status(self.status);
+        // A peer may hang, and each time the matrix waits this long.
+        let usual_limit = Duration::from_secs(if on_peer { 30 } else { 300 });
+        let limit = self.time_limit.unwrap_or(usual_limit);
+        let mut test = ExitTest::new().runs(self.runs).status(self.status).time_limit(limit);
         if on_peer {
             command.envs(driver.env_without_door()).env(rig::ON_PEER, "1");
-            test = test.time_limit(Duration::from_secs(30));
         } else {
             command.envs(driver.env()).env("DOOR_LOG", &log);
             let releases = self.releases;
-            test = test
-                .time_limit(self.time_limit)
-                .check(move |run| check_releases(run, &log, releases));
+            test = test.check(move |run| check_releases(run, &log, releases));
         }
         if self.is_cold {
             let caches = driver.cold_cache_env(scratch.path());

@@ -8,7 +8,7 @@ use std::time::Duration;
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaModule, CudaSlice, CudaStream, LaunchConfig, PushKernelArg,
 };
-use opencl3::command_queue::CommandQueue;
+use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
 use opencl3::kernel::{ExecuteKernel, Kernel};
@@ -28,13 +28,27 @@ pub fn open(driver: Driver) -> Result<Box<dyn Rig>> {
     Opencl3::on(Arc::new(build_program(&context)?), context)
 }
 
-/// Opens the device, copies a number to it, and drops everything.
+/// Opens the device, does the work of our own cycle, and drops everything.
 pub fn cycle(driver: Driver, number: u32) -> Result<()> {
+    let mut result = [0; 2];
     if driver.is_cuda() {
-        return Ok(CudaContext::new(0)?.new_stream()?.clone_htod(&[number]).map(drop)?);
+        let stream = CudaContext::new(0)?.new_stream()?;
+        let mut data = stream.clone_htod(&[number, 1])?;
+        stream.memset_zeros(&mut data.slice_mut(1..))?;
+        stream.memcpy_dtoh(&data, &mut result)?;
+        stream.synchronize()?;
+    } else {
+        let context = opencl_context()?;
+        let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
+        let mut data = upload(&context, &queue, &[number, 1])?;
+        // SAFETY: the buffer has two elements, and the read ends before it returns.
+        unsafe {
+            queue.enqueue_fill_buffer(&mut data, &[0], size_of::<u32>(), size_of::<u32>(), &[])?;
+            queue.enqueue_read_buffer(&data, CL_BLOCKING, 0, &mut result, &[])?;
+        }
     }
-    let context = opencl_context()?;
-    upload(&context, &CommandQueue::create_default(&context, 0)?, &[number]).map(drop)
+    assert_eq!(result, [number, 0]);
+    Ok(())
 }
 
 fn opencl_context() -> Result<Context> {
