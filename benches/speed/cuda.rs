@@ -325,11 +325,12 @@ fn copies(context: &Context, raw: &Raw) {
         };
         compare(
             title,
-            31,
+            101,
             1,
             &mut [
                 ("raw driver", &mut || time(1, raw_copy)),
                 ("lastcall", &mut || time(1, &mut our_copy)),
+                ("raw driver again, for the noise", &mut || time(1, raw_copy)),
             ],
         );
     }

@@ -51,6 +51,14 @@ fn passes() {
             time(CALLS, pass)
         })
     };
+    // The control shares nothing, so what it loses on more threads is the machine's doing.
+    let own_mutexes = |count: usize| {
+        in_parallel(&mut vec![(); count], |(), start| {
+            let mutex = Mutex::new(());
+            start();
+            time(CALLS, || drop(black_box(mutex.lock())))
+        })
+    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     compare(
         &format!("take and return a pass ({cores} cores)"),
@@ -62,6 +70,8 @@ fn passes() {
             ("pass, 2 threads on one node", &mut || threads(2)),
             ("pass, 8 threads on one node", &mut || threads(8)),
             ("pass, 16 threads on one node", &mut || threads(16)),
+            ("a mutex each, 8 threads", &mut || own_mutexes(8)),
+            ("a mutex each, 16 threads", &mut || own_mutexes(16)),
         ],
     );
 }

@@ -4,12 +4,15 @@
 //! lastcall leaves out a buffer that is set already, so it is also timed where none is.
 
 use std::ptr::{self, null, null_mut};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use lastcall::{Buffer, Device, Grid, Source};
+use lastcall_shutdown::{Graph, Settings};
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::kernel::{ExecuteKernel, Kernel};
 
+use crate::graph;
 use crate::measure::{compare, time};
 
 const SOURCE: &str =
@@ -66,6 +69,11 @@ pub fn run(device: &Device) {
         );
         assert_eq!(api.clFlush(queue), Some(0));
     };
+    let (node, instance) = (graph::insert(&Graph::new(Settings::default()), None), Mutex::new(()));
+    let guarded = |queue: &CommandQueue| {
+        let _held = ([(); 5].map(|()| node.enter()), instance.lock());
+        raw(queue);
+    };
     let peer = |queue: &CommandQueue| {
         let mut launch = ExecuteKernel::new(&their_kernel);
         // SAFETY: the kernel does nothing.
@@ -98,6 +106,7 @@ pub fn run(device: &Device) {
         &mut [
             ("raw driver", &mut || batch(&plain, &raw)),
             ("raw driver, profiling queue", &mut || batch(&profiling, &raw)),
+            ("the same, with passes and a lock", &mut || batch(&profiling, &guarded)),
             ("opencl3", &mut || batch(&plain, &peer)),
             ("lastcall", &mut || ours(&mut same)),
             ("lastcall, other buffers each time", &mut || ours(&mut alternating)),
