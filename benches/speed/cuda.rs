@@ -19,6 +19,7 @@ use crate::measure::{compare, in_parallel, time};
 
 const SOURCE: &str =
     r#"extern "C" __global__ void empty(const float *a, const float *b, float *c) {}"#;
+const WORKERS: usize = 8;
 const BATCH: usize = 400;
 const SMALL: usize = 4096;
 const LARGE: usize = 256 << 20;
@@ -58,29 +59,29 @@ pub fn run(device: &Device) {
     .unwrap();
 
     let node = graph::insert(&Graph::new(Settings::default()), None);
-    for threads in [1, 8] {
-        let [mut raw, mut careful, mut tracked] =
-            [Added::Nothing, Added::Calls, Added::CallsAndGraph(&node)].map(|added| {
-                let new = |_| Raw::new(raw_context, raw_function as usize, added);
-                (0..threads).map(new).collect::<Vec<_>>()
-            });
-        let mut cudarc: Vec<_> = (0..threads).map(|_| Peer::new(&peer, &function)).collect();
-        let mut ours: Vec<_> = (0..threads).map(|_| Ours::new(&context, &kernel)).collect();
-        let operations: [(_, Operation); 2] = [
-            ("launch with three buffers", |worker| worker.launch()),
-            ("allocate and drop 4 KiB", |worker| worker.alloc_and_free()),
-        ];
+    let [mut raw, mut careful, mut tracked] =
+        [Added::Nothing, Added::Calls, Added::CallsAndGraph(&node)].map(|added| {
+            [(); WORKERS].map(|()| Raw::new(raw_context, raw_function as usize, added))
+        });
+    let mut cudarc = [(); WORKERS].map(|()| Peer::new(&peer, &function));
+    let mut ours = [(); WORKERS].map(|()| Ours::new(&context, &kernel));
+    let operations: [(_, Operation); 2] = [
+        ("launch with three buffers", |worker| worker.launch()),
+        ("allocate and drop 4 KiB", |worker| worker.alloc_and_free()),
+    ];
+    for threads in [1, WORKERS] {
         for (title, operation) in operations {
+            let job = Job { operation, is_parallel: threads > 1 };
             compare(
                 &format!("{title}, {threads} thread(s)"),
-                if threads == 1 { 301 } else { 41 },
+                41,
                 BATCH,
                 &mut [
-                    ("raw driver", &mut || batch(&mut raw, operation)),
-                    ("cudarc", &mut || batch(&mut cudarc, operation)),
-                    ("lastcall", &mut || batch(&mut ours, operation)),
-                    ("raw, with lastcall's added calls", &mut || batch(&mut careful, operation)),
-                    ("the same, with its passes and nodes", &mut || batch(&mut tracked, operation)),
+                    ("raw driver", &mut || job.time(&mut raw)),
+                    ("cudarc", &mut || job.time(&mut cudarc)),
+                    ("lastcall", &mut || job.time(&mut ours)),
+                    ("raw, with lastcall's added calls", &mut || job.time(&mut careful)),
+                    ("the same, with its passes and nodes", &mut || job.time(&mut tracked)),
                 ],
             );
         }
@@ -90,18 +91,27 @@ pub fn run(device: &Device) {
     }
 }
 
-fn batch<W: Worker>(workers: &mut [W], operation: Operation) -> Duration {
-    let run = |worker: &mut W, start: &dyn Fn()| {
-        worker.begin();
-        time(BATCH / 8, || operation(worker));
-        start();
-        let elapsed = time(BATCH, || operation(worker));
-        worker.finish();
-        elapsed
-    };
-    match workers {
-        [only] => run(only, &|| {}),
-        workers => in_parallel(workers, run),
+struct Job {
+    operation: Operation,
+    is_parallel: bool,
+}
+
+impl Job {
+    /// The mean time of the workers' batches. One thread takes them in turn, so that no figure
+    /// rests on a single stream.
+    fn time<W: Worker>(&self, workers: &mut [W; WORKERS]) -> Duration {
+        let batch = |worker: &mut W, start: &dyn Fn()| {
+            worker.begin();
+            time(BATCH / 8, || (self.operation)(worker));
+            start();
+            let elapsed = time(BATCH, || (self.operation)(worker));
+            worker.finish();
+            elapsed
+        };
+        if self.is_parallel {
+            return in_parallel(workers, batch);
+        }
+        workers.iter_mut().map(|worker| batch(worker, &|| {})).sum::<Duration>() / WORKERS as u32
     }
 }
 

@@ -3,13 +3,14 @@
 //! All three share one context and program. Each sets three buffers, enqueues and flushes.
 //! lastcall leaves out a buffer that is set already, so it is also timed where none is.
 
+use std::mem::ManuallyDrop;
 use std::ptr::{self, null, null_mut};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use lastcall::{Buffer, Device, Grid, Source};
 use lastcall_shutdown::{Graph, Settings};
-use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
+use opencl3::command_queue::CommandQueue;
 use opencl3::kernel::{ExecuteKernel, Kernel};
 
 use crate::graph;
@@ -34,18 +35,12 @@ pub fn run(device: &Device) {
     let buffers = [(); 3].map(|()| theirs.alloc_zeroed::<f32>(1024).unwrap());
     let memory = buffers.each_ref().map(|buffer| buffer.raw(&theirs).unwrap().as_ptr());
     theirs.finish().unwrap();
-    let new_queue = |properties| {
-        // SAFETY: the context is alive, and has this device.
-        let queue = unsafe {
-            cl3::command_queue::create_command_queue(
-                raw_context.as_ptr(),
-                device.raw() as _,
-                properties,
-            )
-        };
-        CommandQueue::new(queue.unwrap(), 3)
+    // SAFETY: the context is alive, and has this device.
+    let plain = unsafe {
+        cl3::command_queue::create_command_queue(raw_context.as_ptr(), device.raw() as _, 0)
     };
-    let (plain, profiling) = (new_queue(0), new_queue(CL_QUEUE_PROFILING_ENABLE));
+    let plain = CommandQueue::new(plain.unwrap(), 3);
+    let profiling = ManuallyDrop::new(CommandQueue::new(queue.raw().unwrap().as_ptr(), 3));
     let their_kernel =
         Kernel::new(cl3::kernel::create_kernel(raw_program.as_ptr(), c"empty").unwrap());
     let api = cl3::load_library().as_ref().unwrap();
@@ -105,7 +100,7 @@ pub fn run(device: &Device) {
         BATCH,
         &mut [
             ("raw driver", &mut || batch(&plain, &raw)),
-            ("raw driver, profiling queue", &mut || batch(&profiling, &raw)),
+            ("raw, on lastcall's profiling queue", &mut || batch(&profiling, &raw)),
             ("the same, with passes and a lock", &mut || batch(&profiling, &guarded)),
             ("opencl3", &mut || batch(&plain, &peer)),
             ("lastcall", &mut || ours(&mut same)),
