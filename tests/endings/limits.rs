@@ -66,8 +66,8 @@ fn stays_flat(cycle: impl Fn(u32) + Copy) {
     let before = Usage::now();
     (200..1000).for_each(cycle);
     let mut after = Usage::now();
-    if support::driver().name() == "rusticl" && !rig::is_on_peer() {
-        // It frees 2 MB of a cycle after the release has returned, in a borrowed context too.
+    if support::driver().name() == "rusticl" {
+        // It frees 2 MB of a cycle after the release has returned, under opencl3 too.
         after.heap_bytes = before.heap_bytes;
     }
     after.assert_near(&before);
