@@ -33,43 +33,45 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// Under loom the process never exits and no thread is started, so that code goes unused.
+// Under loom the process never exits, so that code goes unused.
 #![cfg_attr(loom, allow(dead_code))]
 
-mod bell;
-mod callback;
-mod counted;
-mod errand;
-mod gate;
-mod graph;
-mod guard;
-mod host;
-mod node;
-mod os;
-mod pool;
-mod process;
-mod release;
+// The layers, from the bottom up. Each imports only from those before it, and no two files import
+// each other. `tests/layers.rs` holds that, and `graph` has the protocol.
+mod sys;
+
 mod report;
 mod resource;
 mod settings;
-mod slot;
-mod sync;
-mod table;
+
+mod exec;
+
+mod gate;
+
+mod graph;
+
 mod teardown;
 
-pub use callback::Completion;
-pub use gate::{Pass, Refusal};
-pub use graph::{Graph, Refused};
+mod guard;
+
+pub use gate::{Gate, Pass, Refusal};
+pub use graph::{Completion, Graph, Handle, NodeId, NodeSpec, Refused, Request};
 pub use guard::{GuardWatch, keep_guard_newest, rearm_guard, run_guard};
-pub use node::{Handle, NodeId, NodeSpec};
-pub use os::pin_image;
-pub use process::fork_generation;
 pub use report::{Incident, NodeInfo, Report, Snapshot};
 pub use resource::{Drain, Failure, Resource};
 pub use settings::{ExitMode, InvalidSetting, Overrun, Settings};
+pub use sys::{fork_generation, pin_image};
 
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(loom)]
+    pub use crate::exec::sync::explore_polls;
+    #[cfg(loom)]
+    pub use crate::guard::join_threads;
+    pub use crate::guard::on_exit;
+    pub use crate::sys::ForkLocal;
+    #[cfg(windows)]
+    pub use crate::sys::interpose_exit_process;
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    pub use crate::os::next_exit;
+    pub use crate::sys::next_exit;
 }

@@ -4,6 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+const EXIT: &str = "LASTCALL_EXIT";
+const DEADLINE: &str = "LASTCALL_DEADLINE";
+const OVERRUN: &str = "LASTCALL_OVERRUN";
 const LONGEST_DEADLINE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// What the exit guard does with a graph that nobody shut down.
@@ -49,6 +52,8 @@ pub struct Settings {
     pub(crate) exit_mode: ExitMode,
     pub(crate) overrun: Overrun,
     pub(crate) wake: Option<Wake>,
+    /// The variables with a bad value, for settings that nothing has set since.
+    invalid: Vec<InvalidSetting>,
 }
 
 impl Default for Settings {
@@ -58,6 +63,7 @@ impl Default for Settings {
             exit_mode: ExitMode::default(),
             overrun: Overrun::default(),
             wake: None,
+            invalid: Vec::new(),
         }
     }
 }
@@ -77,43 +83,59 @@ impl Settings {
     ///
     /// A variable has any other value.
     pub fn from_env() -> Result<Self, InvalidSetting> {
-        let defaults = Self::default();
-        let exit_mode = read("LASTCALL_EXIT", "`release`, `drain` or `off`", |text| match text {
+        let settings = Self::read_env();
+        settings.validate()?;
+        Ok(settings)
+    }
+
+    /// As `from_env`, but a bad value leaves its default, and the error to `validate`.
+    #[doc(hidden)]
+    pub fn read_env() -> Self {
+        let mut settings = Self::default();
+        let exit_mode = settings.read(EXIT, "`release`, `drain` or `off`", |text| match text {
             "release" => Some(ExitMode::Release),
             "drain" => Some(ExitMode::Drain),
             "off" => Some(ExitMode::Off),
             _ => None,
-        })?;
-        let overrun = read("LASTCALL_OVERRUN", "`carry-on` or `end-process`", |text| match text {
+        });
+        let overrun = settings.read(OVERRUN, "`carry-on` or `end-process`", |text| match text {
             "carry-on" => Some(Overrun::CarryOn),
             "end-process" => Some(Overrun::EndProcess),
             _ => None,
-        })?;
-        let deadline = read("LASTCALL_DEADLINE", "a number of seconds, such as `2.5`", |text| {
+        });
+        let deadline = settings.read(DEADLINE, "a number of seconds, such as `2.5`", |text| {
             Duration::try_from_secs_f64(text.parse().ok()?).ok()
-        })?;
-        Ok(Self::default()
-            .exit_mode(exit_mode.unwrap_or(defaults.exit_mode))
-            .overrun(overrun.unwrap_or(defaults.overrun))
-            .deadline(deadline.unwrap_or(defaults.deadline)))
+        });
+        Self {
+            exit_mode: exit_mode.unwrap_or(settings.exit_mode),
+            overrun: overrun.unwrap_or(settings.overrun),
+            deadline: deadline.unwrap_or(settings.deadline).min(LONGEST_DEADLINE),
+            ..settings
+        }
+    }
+
+    /// Fails if a variable had a bad value, unless its setting was set since.
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        self.invalid.first().cloned().map_or(Ok(()), Err)
     }
 
     /// Sets the time that a whole shutdown may take: 10 seconds by default, a year at most.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = deadline.min(LONGEST_DEADLINE);
-        self
+        self.overriding(DEADLINE)
     }
 
     /// Sets what the exit guard does.
     pub fn exit_mode(mut self, exit_mode: ExitMode) -> Self {
         self.exit_mode = exit_mode;
-        self
+        self.overriding(EXIT)
     }
 
     /// Sets what the exit guard does when the deadline passes.
     pub fn overrun(mut self, overrun: Overrun) -> Self {
         self.overrun = overrun;
-        self
+        self.overriding(OVERRUN)
     }
 
     /// Keeps the host's code off the library's threads.
@@ -122,23 +144,41 @@ impl Settings {
     /// [`Graph::poll`](crate::Graph::poll), and `wake` is called, on any thread, when some do.
     /// It must not block. It is not called again before the next poll, nor after shutdown.
     ///
-    /// A shutdown on the thread that polled last, or that made the graph, polls by itself. The
-    /// exit guard runs no host code, so such a host calls shutdown from an exit hook of its own.
+    /// A shutdown on the thread that polled last, or that made the graph, polls by itself, and
+    /// host code that blocks there can keep it past the deadline. The exit guard runs no host code,
+    /// so such a host calls shutdown from an exit hook of its own.
     pub fn wake(mut self, wake: impl Fn() + Send + Sync + 'static) -> Self {
         self.wake = Some(Wake(Arc::new(wake)));
         self
     }
-}
 
-fn read<T>(
-    name: &'static str,
-    expected: &'static str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<Option<T>, InvalidSetting> {
-    let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
-    match value.trim().to_ascii_lowercase().as_str() {
-        "" => Ok(None),
-        text => parse(text).map(Some).ok_or(InvalidSetting { name, value, expected }),
+    /// As `wake`, by writing the 8 bytes of `1u64` to a pipe, socket or eventfd.
+    #[cfg(unix)]
+    #[doc(hidden)]
+    pub fn wake_fd(self, descriptor: std::os::fd::OwnedFd) -> Self {
+        let stream = crate::sys::Stream::from(descriptor);
+        // A descriptor that is full is readable already, and a closed one has nobody to wake.
+        self.wake(move || _ = stream.write(&1u64.to_ne_bytes(), Duration::ZERO))
+    }
+
+    fn overriding(mut self, variable: &str) -> Self {
+        self.invalid.retain(|invalid| invalid.name != variable);
+        self
+    }
+
+    fn read<T>(
+        &mut self,
+        name: &'static str,
+        expected: &'static str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let value = std::env::var_os(name)?.to_string_lossy().into_owned();
+        let text = value.trim().to_ascii_lowercase();
+        let parsed = parse(&text);
+        if parsed.is_none() && !text.is_empty() {
+            self.invalid.push(InvalidSetting { name, value, expected });
+        }
+        parsed
     }
 }
 

@@ -233,3 +233,26 @@ fn chain_of_resources_that_own_handles_is_dropped_without_recursion() {
         assert!(graph.collect());
     });
 }
+
+/// Work that grew with the graph at each step would take minutes here, and not seconds.
+#[test]
+fn leaves_of_a_large_graph_are_released_one_by_one() {
+    let (graph, log) = (graph(), Log::default());
+    let root = log.probe("root").insert(&graph, &[]);
+    let leaves: Vec<_> = (0..100_000).map(|at| log.probe(at).insert(&graph, &[&root])).collect();
+    for leaf in &leaves[..5_000] {
+        assert_eq!(leaf.release_subtree().released().len(), 1);
+    }
+    assert_eq!(root.release_subtree().released().len(), 95_001);
+}
+
+#[test]
+fn half_a_million_hooks_all_run() {
+    let (graph, count) = (graph(), Arc::new(AtomicUsize::new(0)));
+    for _ in 0..500_000 {
+        let count = count.clone();
+        graph.on_shutdown(move || _ = count.fetch_add(1, Ordering::Relaxed)).unwrap();
+    }
+    assert!(graph.shutdown().is_clean());
+    assert_eq!(count.load(Ordering::Relaxed), 500_000);
+}

@@ -1,12 +1,14 @@
-//! The real gate and graph under every interleaving that loom finds.
+//! The real gate and graph under every interleaving that loom finds, with the library's own threads
+//! as threads of the model.
 //!
 //! `RUSTFLAGS="--cfg loom" cargo test -p lastcall-shutdown --release --test loom`
 #![cfg(loom)]
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lastcall_shutdown::{Failure, Graph, Handle, NodeSpec, Refused, Resource, Settings};
+use lastcall_shutdown::__private::{explore_polls, join_threads};
+use lastcall_shutdown::{Failure, Gate, Graph, Handle, NodeSpec, Refused, Resource, Settings};
 use loom::cell::UnsafeCell;
 use loom::thread;
 
@@ -70,11 +72,16 @@ impl World {
 }
 
 fn model(test: impl Fn(World) + Send + Sync + 'static) {
+    model_with_preemptions(2, test);
+}
+
+fn model_with_preemptions(most: usize, test: impl Fn(World) + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    (builder.preemption_bound, builder.max_branches) = (Some(2), 20_000);
+    (builder.preemption_bound, builder.max_branches) = (Some(most), 20_000);
     builder.check(move || {
         let graph = Graph::new(Settings::default().deadline(Duration::from_secs(3600)));
         test(World { graph, log: Log::default() });
+        join_threads();
     });
 }
 
@@ -135,6 +142,7 @@ fn registration_against_shutdown() {
 #[test]
 fn two_shutdowns_at_once() {
     model(|world| {
+        explore_polls(8);
         let (parent, other) = (world.add("parent", None, false).unwrap(), world.clone());
         let _child = world.add("child", Some(&parent), false).unwrap();
         let second = thread::spawn(move || other.shut_down());
@@ -181,5 +189,92 @@ fn use_against_the_release_of_a_subtree() {
         assert!(node.release_subtree().is_clean());
         assert_eq!(world.released(), ["node"]);
         user.join().unwrap();
+    });
+}
+
+/// A thread that holds another pass is still let in while the subtree closes, so only the seal stops it.
+#[test]
+fn nested_use_against_the_release_of_a_subtree() {
+    model_with_preemptions(1, |world| {
+        let [node, other] = ["node", "other"].map(|name| world.add(name, None, false).unwrap());
+        let clone = node.clone();
+        let releaser = thread::spawn(move || assert!(clone.release_subtree().is_clean()));
+        let _outer = other.enter().unwrap();
+        thread::yield_now();
+        _ = node.enter().map(|pass| pass.driver_state.with(|_| {}));
+        releaser.join().unwrap();
+    });
+}
+
+#[test]
+fn subtree_against_shutdown() {
+    model(|world| {
+        explore_polls(2);
+        let top = world.add("top", None, false).unwrap();
+        let child = world.add("child", Some(&top), false).unwrap();
+        let other = thread::spawn(move || {
+            top.release_subtree();
+            if let Ok(pass) = child.enter() {
+                pass.driver_state.with(|_| {});
+            }
+            (top, child)
+        });
+        assert_eq!(world.shut_down(), ["child", "top"]);
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn insertion_against_the_release_of_a_subtree() {
+    model(|world| {
+        let top = world.add("top", None, false).unwrap();
+        let (parent, other) = (top.clone(), world.clone());
+        let maker = thread::spawn(move || other.add("child", Some(&parent), false).ok());
+        assert!(top.release_subtree().is_clean());
+        match maker.join().unwrap() {
+            Some(_) => assert_eq!(world.released(), ["child", "top"]),
+            None => assert_eq!(world.released(), ["top"]),
+        }
+    });
+}
+
+#[test]
+fn callback_against_shutdown() {
+    model(|world| {
+        let log = world.log.clone();
+        let callback = move |_: Option<()>| log.lock().unwrap().push("callback");
+        let completion = world.graph.callback(callback).unwrap();
+        let other = thread::spawn(move || completion.complete(()));
+        assert_eq!(world.shut_down(), ["callback"]);
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn gate_alone_waits_for_its_passes() {
+    model(|_| {
+        let gate = Arc::new(Gate::new());
+        let driver_state = Arc::new(UnsafeCell::new(()));
+        let (entered, used) = (gate.clone(), driver_state.clone());
+        let user = thread::spawn(move || _ = entered.enter().map(|_pass| used.with(|_| {})));
+        assert!(gate.close(Instant::now() + Duration::from_secs(3600)));
+        driver_state.with_mut(|_| {});
+        user.join().unwrap();
+    });
+}
+
+#[test]
+fn find_against_the_last_drop() {
+    model(|world| {
+        let object = world.add("object", None, true).unwrap();
+        let (graph, id) = (world.graph.clone(), object.id());
+        let finder = thread::spawn(move || {
+            if let Ok(found) = graph.find::<Object>(id) {
+                found.enter().unwrap().driver_state.with(|_| {});
+            }
+        });
+        drop(object);
+        finder.join().unwrap();
+        assert_eq!(world.released(), ["object"]);
     });
 }

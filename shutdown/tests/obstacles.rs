@@ -4,22 +4,16 @@
 
 mod common;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use common::{Log, PATIENCE, abandoned, graph};
+use common::{Log, PATIENCE, abandoned, blocker, graph};
 use lastcall_shutdown::{Drain, Failure, Graph, NodeSpec, Settings};
 
 fn impatient() -> Graph {
     Graph::new(Settings::default().deadline(Duration::from_secs(4)))
-}
-
-/// A function that blocks until the first half is dropped.
-fn blocker() -> (mpsc::Sender<()>, impl Fn() + Send + Sync + Clone) {
-    let (unblock, blocked) = mpsc::channel::<()>();
-    let blocked = Arc::new(Mutex::new(blocked));
-    (unblock, move || _ = blocked.lock().unwrap().recv())
 }
 
 #[test]
@@ -86,7 +80,7 @@ fn stuck_drain_and_stuck_release_hold_up_only_their_own() {
 }
 
 #[test]
-fn stuck_hook_and_callback_do_not_stop_the_others() {
+fn stuck_hook_and_callback_hold_up_their_own_kind_and_no_node() {
     let (graph, log, (_unblock, block)) = (impatient(), Log::default(), blocker());
     let _node = log.probe("node").insert(&graph, &[]);
     let (hook, callback, in_hook) = (log.clone(), log.clone(), block.clone());
@@ -96,8 +90,9 @@ fn stuck_hook_and_callback_do_not_stop_the_others() {
     drop(graph.callback(move |_: Option<()>| callback.push("callback")));
 
     let report = graph.shutdown();
-    assert_eq!(log.names(), ["hook", "callback", "node"]);
-    assert!(!report.is_complete() && report.notes().len() == 2, "{report}");
+    assert_eq!(log.names(), ["node"]);
+    assert_eq!(report.notes()[0], "2 callback(s) did not finish");
+    assert!(!report.is_complete() && report.notes().len() == 3, "{report}");
 }
 
 #[test]
@@ -152,6 +147,20 @@ fn subtree_that_overran_is_tried_again_at_shutdown() {
 }
 
 #[test]
+fn poll_that_the_deadline_interrupts_does_not_hide_the_work() {
+    let (graph, log, (_unblock, block)) = (impatient(), Log::default(), blocker());
+    let was_polled = AtomicBool::new(false);
+    let poll = move || {
+        if was_polled.swap(true, Ordering::Relaxed) {
+            block();
+        }
+        Ok(Drain::Pending)
+    };
+    let _node = log.probe("node").on_drain(poll).insert(&graph, &[]);
+    assert_eq!(abandoned(&graph.shutdown()), [("node", "its work had not ended at the deadline")]);
+}
+
+#[test]
 fn host_that_never_polls_loses_only_its_own_nodes() {
     let graph = Graph::new(Settings::default().deadline(Duration::from_secs(4)).wake(|| {}));
     let log = Log::default();
@@ -166,21 +175,96 @@ fn host_that_never_polls_loses_only_its_own_nodes() {
     assert_eq!(log.names(), ["ours"]);
 }
 
+/// The pass on the graph keeps the shutdown from sealing, and does not hold up the subtree.
 #[test]
-fn slow_node_does_not_keep_other_dropped_nodes_waiting() {
-    let (graph, log, (unblock, block)) = (graph(), Log::default(), blocker());
-    let (send, released) = mpsc::channel();
-    let slow = log.probe("slow").on_release(move || {
-        block();
-        Ok(())
+fn subtree_seals_what_is_under_a_dropped_watcher() {
+    let (graph, log) = (impatient(), Log::default());
+    let top = log.probe("top").insert(&graph, &[]);
+    let spec = NodeSpec::new("watcher").parent(top.id()).watcher();
+    let watcher = graph.insert(spec, log.probe("watcher")).unwrap();
+    let child = log.probe("child").insert(&graph, &[&watcher]);
+    drop(watcher);
+
+    let _pass = graph.enter().unwrap();
+    thread::scope(|scope| {
+        let subtree = scope.spawn(|| top.release_subtree());
+        scope.spawn(|| while top.enter().is_ok() {}).join().unwrap();
+        assert!(!graph.shutdown().is_complete());
+        subtree.join().unwrap();
     });
-    drop(graph.insert(NodeSpec::new("probe").slow(), slow));
-    drop(
-        log.probe("quick")
-            .on_release(move || send.send(()).map_err(Failure::new))
-            .insert(&graph, &[]),
-    );
+    assert_eq!(log.names(), ["child", "watcher", "top"]);
+    assert!(child.enter().is_err());
+}
+
+#[test]
+fn watcher_outlasts_a_subtree_that_gave_up() {
+    let graph = Graph::new(Settings::default().deadline(Duration::from_millis(200)));
+    let (log, work) = (Log::default(), Arc::new(Mutex::new(Drain::Pending)));
+    let (send, released) = mpsc::channel();
+    let answer = work.clone();
+    let event = log.probe("event").insert(&graph, &[]);
+    let watcher = log
+        .probe("watcher")
+        .on_drain(move || Ok(*answer.lock().unwrap()))
+        .on_release(move || send.send(()).map_err(Failure::new));
+    drop(graph.insert(NodeSpec::new("watcher").parent(event.id()).watcher(), watcher));
+    assert!(!event.release_subtree().is_clean());
+    *work.lock().unwrap() = Drain::Done;
     released.recv_timeout(PATIENCE).unwrap();
-    drop(unblock);
+}
+
+/// The pass outlasts the stage that waits for it, and then adds work to its node's parent.
+#[test]
+fn parent_is_drained_again_after_a_pass_on_its_child() {
+    let (graph, log, (send, drained)) = (impatient(), Log::default(), mpsc::channel());
+    let drains = log.clone();
+    let drain = move || {
+        drains.push("drain");
+        let _ = send.send(());
+        Ok(Drain::Done)
+    };
+    let queue = log.probe("queue").on_drain(drain).insert(&graph, &[]);
+    let child = log.probe("child").insert(&graph, &[&queue]);
+    let pass = child.enter().unwrap();
+    graph.shutdown();
+    drained.recv_timeout(PATIENCE).unwrap();
+    log.push("work");
+    drop(pass);
     assert!(graph.shutdown().is_clean());
+    assert_eq!(log.names(), ["drain", "work", "drain", "child", "queue"]);
+}
+
+#[test]
+fn drain_that_outlasts_shutdown_is_followed_by_no_release() {
+    let graph = Graph::new(Settings::default().deadline(Duration::from_millis(200)));
+    let (log, barrier) = (Log::default(), Arc::new(Barrier::new(2)));
+    let in_drain = barrier.clone();
+    let drain = move || {
+        in_drain.wait();
+        in_drain.wait();
+        Ok(Drain::Done)
+    };
+    drop(log.probe("late").on_drain(drain).insert(&graph, &[]));
+    barrier.wait();
+    assert_eq!(graph.shutdown().abandoned().len(), 1);
+    barrier.wait();
+    while !graph.collect() {
+        thread::yield_now();
+    }
+    assert!(log.names().is_empty());
+}
+
+#[test]
+fn list_of_failed_releases_is_bounded() {
+    let (graph, log) = (graph(), Log::default());
+    let failing = || log.probe("x").on_release(|| Err(Failure::new("no"))).insert(&graph, &[]);
+    for _ in 0..1500 {
+        drop(failing());
+    }
+    assert!(graph.collect());
+    assert_eq!(failing().release_subtree().failed().len(), 1);
+    let _last = failing();
+    let report = graph.shutdown();
+    assert_eq!(report.failed().len(), 1001);
+    assert_eq!(report.notes(), ["501 more release(s) failed before shutdown"]);
 }

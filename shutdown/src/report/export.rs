@@ -118,7 +118,7 @@ impl ToJson for NodeInfo {
 
 impl ToJson for Incident {
     fn write(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{{\"node\":{},\"reason\":{}}}", Json(&self.node), Json(&self.reason))
+        write!(f, "{{\"node\":{},\"reason\":{}}}", Json(&self.node), Json(self.reason()))
     }
 }
 

@@ -1,22 +1,26 @@
 //! What a teardown did, and what a graph holds: plain data that outlives the graph.
 
 mod export;
-mod file;
 mod text;
 
+use std::borrow::Cow;
 use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use self::file::write_to_file;
-use crate::gate::Tag;
-use crate::node::Text;
+/// The parts of a node's description that most nodes lack.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Text {
+    pub(crate) label: Option<Box<str>>,
+    pub(crate) site: Option<(Box<str>, u32)>,
+}
 
 /// The description of a node.
 #[derive(Clone)]
 pub struct NodeInfo {
-    pub(crate) tag: Tag,
+    pub(crate) graph: u32,
+    pub(crate) id: u64,
     pub(crate) kind: &'static str,
     pub(crate) caller: &'static Location<'static>,
     pub(crate) bytes: u64,
@@ -28,12 +32,12 @@ pub struct NodeInfo {
 impl NodeInfo {
     /// The number of the node's graph in this process.
     pub fn graph(&self) -> u64 {
-        self.tag.graph()
+        self.graph.into()
     }
 
     /// The node's number in its graph. Nodes are numbered from 1 as they are inserted.
     pub fn id(&self) -> u64 {
-        self.tag.number()
+        self.id
     }
 
     /// What the node is, such as `"buffer"`.
@@ -83,7 +87,7 @@ impl NodeInfo {
 #[derive(Clone, Debug)]
 pub struct Incident {
     pub(crate) node: NodeInfo,
-    pub(crate) reason: String,
+    pub(crate) reason: Cow<'static, str>,
 }
 
 impl Incident {
@@ -115,15 +119,24 @@ impl Snapshot {
 #[derive(Clone, Debug)]
 pub struct Report(Arc<Contents>);
 
+/// A report that is still being written.
 #[derive(Clone, Debug, Default)]
-struct Contents {
-    is_complete: bool,
-    released: Vec<NodeInfo>,
+pub(crate) struct Contents {
+    is_incomplete: bool,
+    pub(crate) released: Vec<NodeInfo>,
     /// Drained, and left unreleased on purpose.
-    kept: Vec<NodeInfo>,
-    abandoned: Vec<Incident>,
-    failed: Vec<Incident>,
-    notes: Vec<String>,
+    pub(crate) kept: Vec<NodeInfo>,
+    pub(crate) abandoned: Vec<Incident>,
+    pub(crate) failed: Vec<Incident>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Contents {
+    /// Adds a note that makes the report incomplete.
+    pub(crate) fn add_unfinished(&mut self, note: String) {
+        self.is_incomplete = true;
+        self.notes.push(note);
+    }
 }
 
 impl Report {
@@ -134,7 +147,7 @@ impl Report {
 
     /// Whether shutdown ran to its end, with every hook and callback, before this was returned.
     pub fn is_complete(&self) -> bool {
-        self.0.is_complete
+        !self.0.is_incomplete
     }
 
     /// The nodes that shutdown released, in the order of their release.
@@ -152,7 +165,8 @@ impl Report {
         &self.0.abandoned
     }
 
-    /// The releases that failed, at shutdown or after an earlier drop.
+    /// The releases that failed, at shutdown or earlier. Of the earlier ones it has the first
+    /// thousand, and a [note](Self::notes) counts the rest.
     pub fn failed(&self) -> &[Incident] {
         &self.0.failed
     }
@@ -171,40 +185,34 @@ impl Report {
             .chain(self.0.failed.iter().map(|incident| (&incident.node, "failed")))
     }
 
-    pub(crate) fn empty(is_complete: bool) -> Self {
-        Self(Arc::new(Contents { is_complete, ..Contents::default() }))
+    /// The report of a teardown that had nothing to do.
+    pub(crate) fn empty() -> Self {
+        Contents::default().into()
     }
 
-    pub(crate) fn set_nodes(
-        &mut self,
-        released: Vec<NodeInfo>,
-        kept: Vec<NodeInfo>,
-        abandoned: Vec<Incident>,
-        failed: Vec<Incident>,
-    ) {
-        let contents = Arc::make_mut(&mut self.0);
-        (contents.released, contents.kept) = (released, kept);
-        (contents.abandoned, contents.failed) = (abandoned, failed);
-    }
-
-    pub(crate) fn add_notes(&mut self, notes: Vec<String>) {
-        Arc::make_mut(&mut self.0).notes.extend(notes);
-    }
-
-    /// Adds a note that makes the report incomplete.
-    pub(crate) fn unfinished(&mut self, note: String) {
-        let contents = Arc::make_mut(&mut self.0);
-        contents.is_complete = false;
-        contents.notes.push(note);
+    /// The report for a caller that could not wait for the teardown.
+    pub(crate) fn incomplete() -> Self {
+        Contents { is_incomplete: true, ..Contents::default() }.into()
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        let (contents, other) = (Arc::make_mut(&mut self.0), Arc::unwrap_or_clone(other.0));
-        contents.is_complete &= other.is_complete;
+        if self.is_clean() && self.nodes().next().is_none() && self.notes().is_empty() {
+            *self = other;
+            return;
+        }
+        let contents = Arc::make_mut(&mut self.0);
+        let other = Arc::unwrap_or_clone(other.0);
+        contents.is_incomplete |= other.is_incomplete;
         contents.released.extend(other.released);
         contents.kept.extend(other.kept);
         contents.abandoned.extend(other.abandoned);
         contents.failed.extend(other.failed);
         contents.notes.extend(other.notes);
+    }
+}
+
+impl From<Contents> for Report {
+    fn from(contents: Contents) -> Self {
+        Self(Arc::new(contents))
     }
 }

@@ -59,12 +59,7 @@ impl Display for Snapshot {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let verdict = match (self.is_clean(), self.is_complete()) {
-            (true, _) => "clean",
-            (_, true) => "unclean",
-            _ => "incomplete",
-        };
-        write!(f, "{verdict} shutdown: {}", Problems { report: self, most: usize::MAX })?;
+        write!(f, "{} shutdown: {}", self.verdict(), Problems { report: self, most: usize::MAX })?;
         for (what, nodes) in [("released", &self.0.released), ("kept", &self.0.kept)] {
             for node in nodes {
                 let live = if node.handles > 0 { " (handle still live)" } else { "" };
@@ -76,6 +71,25 @@ impl Display for Report {
 }
 
 impl Report {
+    /// The first line of its text, such as `clean shutdown: 5 released, 0 abandoned, 0 failed`.
+    pub fn summary(&self) -> String {
+        format!("{} shutdown: {}", self.verdict(), self.counts())
+    }
+
+    fn verdict(&self) -> &'static str {
+        match (self.is_clean(), self.is_complete()) {
+            (true, _) => "clean",
+            (_, true) => "unclean",
+            _ => "incomplete",
+        }
+    }
+
+    fn counts(&self) -> String {
+        let [released, abandoned, failed] =
+            [self.released().len(), self.abandoned().len(), self.failed().len()];
+        format!("{released} released, {abandoned} abandoned, {failed} failed")
+    }
+
     /// The counts, and the first few things that went wrong.
     pub(crate) fn problems(&self) -> impl Display {
         Problems { report: self, most: MOST_PRINTED }
@@ -90,8 +104,7 @@ struct Problems<'a> {
 impl Display for Problems<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (abandoned, failed) = (self.report.abandoned(), self.report.failed());
-        let released = self.report.released().len();
-        write!(f, "{released} released, {} abandoned, {} failed", abandoned.len(), failed.len())?;
+        f.write_str(&self.report.counts())?;
         for (what, incidents) in [("abandoned", abandoned), ("failed", failed)] {
             for incident in incidents.iter().take(self.most) {
                 write!(f, "\n  {what} {incident}")?;

@@ -1,80 +1,65 @@
-//! One walk over a survey's findings, on a thread of the library, newest node first.
+//! One walk over a plan, newest node first.
 //!
-//! That order is topological, so a single sweep releases all that can be released.
+//! That order is topological, so a single sweep releases all that can be released. A sweep never
+//! waits for the host: it moves itself there for the host's nodes, and back for the others.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::survey::Finding;
-use crate::errand::{self, Errand};
-use crate::graph::Graph;
-use crate::node::Worker;
-use crate::process::Process;
-use crate::release::Claim;
-use crate::report::NodeInfo;
-use crate::resource::Drain;
-use crate::slot::Slot;
-use crate::sync::Mutex;
-use crate::table::{Drained, Table};
+use super::plan::Answer;
+use super::progress::Progress;
+use crate::exec::sync::now;
+use crate::gate::Vacant;
+use crate::graph::{NodeId, Scope};
 
-/// The nodes that a teardown has released, in order. Written under the table's lock.
-pub(super) type Journal = Arc<Mutex<Vec<NodeInfo>>>;
-
-pub(super) fn start(graph: &Graph, findings: Vec<Finding>, journal: &Journal) -> Arc<Errand> {
-    let (graph, journal) = (graph.clone(), journal.clone());
-    let (errand, job) = Errand::new(move |errand| {
-        for finding in findings.into_iter().take_while(|_| !errand.is_cancelled()) {
-            if finding.worker == Worker::Host {
-                let (errand, journal) = (errand.clone(), journal.clone());
-                errand::run_on_host(&graph, move |graph| visit(graph, finding, &errand, &journal));
-            } else {
-                visit(&graph, finding, errand, &journal);
-            }
-            errand.step();
-        }
-    });
-    Process::get().pool.run(job);
-    errand
+/// What a sweep does with one node.
+pub(super) struct Step {
+    pub(super) id: NodeId,
+    pub(super) is_on_host: bool,
+    pub(super) drain: Option<Answer>,
+    pub(super) release: Option<Vacant>,
 }
 
-fn visit(graph: &Graph, finding: Finding, errand: &Errand, journal: &Journal) {
-    let slot = Slot::current();
-    // Cancellation is read under the lock that the report is drawn up under, so nothing is
-    // begun behind the report's back.
-    let claim_if = |is_due: &dyn Fn(Drained, u32) -> bool| {
-        let mut table = graph.core.table.lock();
-        let entry = table.get_mut(finding.id).filter(|_| !errand.is_cancelled())?;
-        is_due(entry.drained, entry.children).then(|| Claim::new(graph, slot, finding.id, entry))?
-    };
-
-    if finding.may_drain
-        && let Some(claim) = claim_if(&|drained, _| drained != Drained::Yes)
-    {
-        match claim.drain() {
-            Ok(answer) => claim.unclaim(|entry| {
-                entry.drained = after_drain(entry.drained, answer, finding.is_held);
-            }),
-            Err(failure) => claim.abandon(failure.reason),
-        }
-    }
-    if finding.may_release
-        && let Some(claim) = claim_if(&|drained, children| drained == Drained::Yes && children == 0)
-    {
-        let record = |table: &Table| {
-            if finding.worker != Worker::Watcher {
-                journal.lock().push(table.describe(finding.id.index));
-            }
-        };
-        // SAFETY: the survey was made after the seal, and found no pass on the node.
-        unsafe { claim.release(record) };
-    }
+pub(super) struct Sweep {
+    scope: Arc<Scope>,
+    /// Oldest first, and taken from the end.
+    steps: Vec<Step>,
+    deadline: Instant,
+    progress: Arc<Progress>,
 }
 
-fn after_drain(before: Drained, answer: Drain, is_held: bool) -> Drained {
-    match (answer, is_held, before) {
-        (Drain::NotNeeded, ..) => Drained::Yes,
-        (Drain::Pending, true, _) | (Drain::Pending, _, Drained::Begun) => Drained::Begun,
-        (Drain::Pending, ..) => Drained::No,
-        (Drain::Done, true, _) | (Drain::Done, _, Drained::Begun) => Drained::ForNow,
-        (Drain::Done, ..) => Drained::Yes,
+impl Sweep {
+    pub(super) fn start(scope: &Arc<Scope>, steps: Vec<Step>, deadline: Instant) -> Arc<Progress> {
+        let progress = Arc::<Progress>::default();
+        Self { scope: scope.clone(), steps, deadline, progress: progress.clone() }.move_on(false);
+        progress
+    }
+
+    fn move_on(self, to_host: bool) {
+        self.progress.set_runner(None);
+        let graph = self.scope.graph().clone();
+        let job = move || self.run(to_host);
+        if to_host { graph.dispatch(Box::new(job)) } else { graph.executor().run(job) }
+    }
+
+    fn run(mut self, is_on_host: bool) {
+        self.progress.set_runner(Some(self.scope.graph().gate().record()));
+        // The coordinator cannot cancel a sweep that runs on its own thread, in its poll.
+        while !self.progress.is_cancelled() && now() < self.deadline {
+            let Some(step) = self.steps.pop() else { break };
+            if step.is_on_host != is_on_host {
+                self.steps.push(step);
+                return self.move_on(!is_on_host);
+            }
+            if let Some(answer) = step.drain {
+                self.scope.drain(step.id, answer == Answer::Final);
+            }
+            if let Some(vacant) = step.release {
+                self.scope.release(step.id, vacant);
+            }
+            self.progress.step();
+        }
+        self.progress.finish();
+        self.scope.graph().executor().notify.notify_all();
     }
 }

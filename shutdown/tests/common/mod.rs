@@ -3,7 +3,7 @@
 // Each test binary uses its own part of this module.
 #![allow(dead_code)]
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use lastcall_shutdown::{Drain, Failure, Graph, Handle, NodeSpec, Report, Resource, Settings};
@@ -13,6 +13,13 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn graph() -> Graph {
     Graph::new(Settings::default().deadline(PATIENCE))
+}
+
+/// A function that blocks until the first half is dropped.
+pub fn blocker() -> (mpsc::Sender<()>, impl Fn() + Send + Sync + Clone) {
+    let (unblock, blocked) = mpsc::channel::<()>();
+    let blocked = Arc::new(Mutex::new(blocked));
+    (unblock, move || _ = blocked.lock().unwrap().recv())
 }
 
 type Step<T> = Box<dyn Fn() -> Result<T, Failure> + Send + Sync>;
