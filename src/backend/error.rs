@@ -77,9 +77,9 @@ impl From<DriverError> for BuildFailure {
 
 /// Failed releases of objects that are no nodes. The context's release reports them.
 #[derive(Default)]
-pub(super) struct Strays(Mutex<Vec<DriverError>>);
+pub(super) struct FailedReleases(Mutex<Vec<DriverError>>);
 
-impl Strays {
+impl FailedReleases {
     pub(super) fn keep(&self, released: Result<()>) {
         if let Some(error) = released.err().filter(|error| !error.is_final()) {
             self.0.lock().unwrap_or_else(PoisonError::into_inner).push(error);

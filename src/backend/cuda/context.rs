@@ -3,14 +3,12 @@
 //! A primary context that is destroyed and made anew has the same pointer, and its allocations
 //! get the same addresses, so a stale free would take someone else's memory. Only its id differs.
 
-use std::cell::Cell;
-use std::marker::PhantomData;
+use std::ffi::c_int;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use lastcall_shutdown::fork_generation;
-
-use super::Traits;
-use super::sys::{self, CUcontext, CUstreamCaptureMode, code, cu};
+use super::sys::{CUcontext, code, cu, value};
+use super::{Traits, lent};
 use crate::backend::{Binding, Class, DriverError, RawQueue, Result};
 
 /// `CU_STREAM_PER_THREAD`. It and the two handles below it name a stream of the current context.
@@ -34,9 +32,9 @@ impl Context {
 
     #[inline]
     fn current_id(&self) -> Result<u64> {
-        let (get_id, mut id) = (self.traits.versioned.context_id, 0);
+        let mut id = 0;
         // SAFETY: the context is alive or primary, and a destroyed primary one may be asked.
-        sys::check("cuCtxGetId", unsafe { get_id(self.raw as CUcontext, &mut id) })?;
+        unsafe { cu!(cuCtxGetId(self.raw as CUcontext, &mut id)) }?;
         Ok(id)
     }
 
@@ -58,81 +56,82 @@ impl Context {
 
     /// Makes the context current, unless it is.
     #[inline(always)]
-    pub(super) fn bind(&self) -> Result<Binding> {
-        self.bind_unless(|_| false)
+    pub(super) fn bind(&self) -> Result<Option<Pushed>> {
+        self.verify()?;
+        if current()? == self.raw { Ok(None) } else { Pushed::new(self.raw).map(Some) }
     }
 
-    /// As [`Self::bind`], for a launch, an allocation or a free on `queue`. With no context
-    /// current, CUDA 13 takes the stream's. That saves a push and a pop, which threads contend on.
+    /// Runs a launch, an allocation or a free on `queue`, in this context.
+    ///
+    /// With no context current, NVIDIA's driver 580 takes the stream's. That saves a push and a
+    /// pop, which threads contend on. Nothing promises it, so a driver that refuses gets the push.
     #[inline(always)]
-    pub(super) fn bind_for(&self, queue: &RawQueue) -> Result<Binding> {
+    pub(super) fn on_stream(
+        &self,
+        queue: &RawQueue,
+        mut call: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        static DRIVER_REFUSED: AtomicBool = AtomicBool::new(false);
+        self.verify()?;
+        let current = current()?;
+        if current == self.raw {
+            return call();
+        }
         let names_its_context = queue.0 > PER_THREAD_STREAM && self.traits.cuda_version >= 13_000;
-        self.bind_unless(|current| current.is_null() && names_its_context)
-    }
-
-    #[inline(always)]
-    fn bind_unless(&self, will_do: impl FnOnce(CUcontext) -> bool) -> Result<Binding> {
-        self.verify()?;
-        let mut current = ptr::null_mut();
-        // SAFETY: the pointer is valid to write.
-        unsafe { cu!(cuCtxGetCurrent(&mut current)) }?;
-        let is_bound = current as usize == self.raw || will_do(current);
-        if is_bound { Ok(Binding::default()) } else { self.push() }
-    }
-
-    #[inline]
-    fn push(&self) -> Result<Binding> {
-        // SAFETY: the caller has verified the context.
-        unsafe { cu!(cuCtxPushCurrent_v2(self.raw as CUcontext)) }?;
-        Ok(Binding { restore: Some((|_| pop(), 0)), this_thread_only: PhantomData })
-    }
-
-    /// Makes the context current for the user, who may overwrite the stack's entry, drop the
-    /// result after a `fork`, or drop it before one that was made later.
-    pub(super) fn lend(&self) -> Result<Binding> {
-        thread_local! {
-            /// How many entries were lent, and a bit for each that was returned, the top one lowest.
-            static LENT: Cell<(u32, u128)> = const { Cell::new((0, 0)) };
-        }
-        fn give_back(token: u64) {
-            let (generation, level) = ((token >> 32) as u32, token as u32);
-            let (mut depth, mut returned) = LENT.get();
-            returned |= 1 << (depth - level);
-            // An entry below the top stays until those above it have gone.
-            while returned & 1 == 1 {
-                if generation == fork_generation() {
-                    pop();
+        if current == 0 && names_its_context && !DRIVER_REFUSED.load(Ordering::Relaxed) {
+            match call() {
+                Err(error) if error.code == code::INVALID_CONTEXT => {
+                    DRIVER_REFUSED.store(true, Ordering::Relaxed);
                 }
-                (depth, returned) = (depth - 1, returned >> 1);
+                result => return result,
             }
-            LENT.set((depth, returned));
         }
-        let (depth, returned) = LENT.get();
-        if depth == u128::BITS {
-            return Err(DriverError::invalid(
-                "a thread may hold 128 raw handles and borrows at most",
-            ));
-        }
+        let _pushed = Pushed::new(self.raw)?;
+        call()
+    }
+
+    /// Makes the context current for the user's own calls.
+    pub(super) fn lend(&self) -> Result<Binding> {
         self.verify()?;
-        let mut binding = self.push()?;
-        LENT.set((depth + 1, returned << 1));
-        binding.restore =
-            Some((give_back, u64::from(fork_generation()) << 32 | u64::from(depth + 1)));
-        Ok(binding)
+        lent::begin(self.raw)
     }
 
     /// As [`Self::bind`], for calls that the user does not see coming: releases and polls. CUDA
     /// forbids many of them while any thread captures a stream, and voids the capture, unless
     /// the calling thread declares them harmless.
     #[inline]
-    pub(super) fn bind_unseen(&self) -> Result<(Relaxed, Binding)> {
+    pub(super) fn bind_unseen(&self) -> Result<(Relaxed, Option<Pushed>)> {
         twice(|| Ok((Relaxed::new()?, self.bind()?)))
     }
 }
 
-fn pop() {
-    // SAFETY: the pointer is valid to write. If it fails for good there is nobody to tell.
-    let _ = twice(|| unsafe { cu!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) });
+/// This thread's current context, or 0.
+#[inline(always)]
+pub(super) fn current() -> Result<usize> {
+    let mut current = ptr::null_mut();
+    // SAFETY: the pointer is valid to write.
+    unsafe { cu!(cuCtxGetCurrent(&mut current)) }?;
+    Ok(current as usize)
+}
+
+/// An entry on this thread's stack of contexts, which is popped on drop.
+pub(super) struct Pushed(());
+
+impl Pushed {
+    /// The caller has verified the context.
+    #[inline]
+    pub(super) fn new(context: usize) -> Result<Self> {
+        // SAFETY: the context is alive.
+        unsafe { cu!(cuCtxPushCurrent_v2(context as CUcontext)) }?;
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Pushed {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is valid to write. If it fails for good there is nobody to tell.
+        let _ = twice(|| unsafe { cu!(cuCtxPopCurrent_v2(&mut ptr::null_mut())) });
+    }
 }
 
 /// Repeats a step around a release if it fails. It has no effect then, and giving up would
@@ -143,12 +142,12 @@ pub(super) fn twice<T>(prepare: impl Fn() -> Result<T>) -> Result<T> {
 }
 
 /// Keeps the thread in the relaxed capture mode, and holds the mode to go back to.
-pub(super) struct Relaxed(CUstreamCaptureMode);
+pub(super) struct Relaxed(c_int);
 
 impl Relaxed {
     #[inline]
     pub(super) fn new() -> Result<Self> {
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let mut mode = value::STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the pointer is valid, and holds a mode.
         unsafe { cu!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
         Ok(Self(mode))

@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use crate::backend::starts_as_ptx;
+
 const ELF: &[u8] = b"\x7fELF\x02\x01";
 const FATBIN: &[u8] = b"\x50\xed\x55\xba";
 /// The type of an ELF section that takes no room in the file.
@@ -24,7 +26,7 @@ pub(super) fn check(image: &[u8]) -> Result<(), String> {
         field(image, 6, 2).zip(field(image, 8, 8)).and_then(|(head, rest)| head.checked_add(rest))
     } else {
         let text = image.strip_suffix(b"\0").unwrap_or(image);
-        let is_text = !text.contains(&0) && text.first().is_some_and(u8::is_ascii);
+        let is_text = !text.contains(&0) && starts_as_ptx(text);
         let is_ptx = is_text && text.windows(8).any(|word| word == b".version");
         return if is_ptx { Ok(()) } else { Err("it is neither a cubin, a fatbin nor PTX".into()) };
     };

@@ -1,26 +1,39 @@
 //! The CUDA backend: start-up and devices.
 
+mod arrays;
 mod context;
 mod driver;
+mod function;
+mod graph;
 mod image;
+mod lent;
+mod library;
+mod memory;
 mod module;
 mod nvrtc;
 mod params;
-mod sys;
+mod rect;
+mod special;
+mod stream;
+pub(super) mod sys;
+mod toolkit;
 
 use std::ffi::{CStr, c_int};
 use std::ptr;
-use std::sync::Arc;
 
 use self::context::Context;
 use self::driver::CudaDriver;
-use self::sys::CUdevice_attribute::*;
-use self::sys::{Versioned, code, cu};
-use super::{Adapter, DeviceInfo, Discovery, Driver, DriverError, Result};
-use crate::Backend;
+use self::sys::value::*;
+use self::sys::{code, cu};
+use super::{
+    Adapter, Backend, DeviceInfo, DeviceKind, Discovery, Driver, DriverError, Feature, Result,
+};
+
+/// What CUDA's programming guide promises of every allocation.
+const ALIGNMENT: usize = 256;
 
 pub(super) fn discover() -> Result<Discovery, String> {
-    let versioned = sys::load()?;
+    sys::load()?;
     let (mut version, mut count) = (0, 0);
     // SAFETY: the driver is loaded, and the pointers are valid to write.
     let mut start = || unsafe {
@@ -39,8 +52,8 @@ pub(super) fn discover() -> Result<Discovery, String> {
 
     let mut found = Discovery::default();
     for ordinal in 0..count {
-        match Device::query(versioned, version, ordinal) {
-            Ok(device) => found.devices.push(Arc::new(device)),
+        match Device::query(version, ordinal) {
+            Ok(device) => found.devices.push(Box::new(device)),
             Err(error) => found.problems.push(format!("device {ordinal}: {error}")),
         }
     }
@@ -53,13 +66,13 @@ pub(super) fn discover() -> Result<Discovery, String> {
 /// What a context needs to know of its device.
 #[derive(Clone, Copy)]
 struct Traits {
-    versioned: &'static Versioned,
     device: sys::CUdevice,
     /// The newest CUDA that the driver runs, as 1000 × major + 10 × minor.
     cuda_version: c_int,
     /// The compute capability, as 10 × major + minor.
     architecture: c_int,
     has_pools: bool,
+    warp_size: u32,
     max_local_bytes: c_int,
 }
 
@@ -69,7 +82,7 @@ struct Device {
 }
 
 impl Device {
-    fn query(versioned: &'static Versioned, cuda_version: c_int, ordinal: c_int) -> Result<Self> {
+    fn query(cuda_version: c_int, ordinal: c_int) -> Result<Self> {
         let (mut device, mut memory) = (0, 0);
         let (mut name, mut pci, mut uuid) = ([0u8; 256], [0u8; 32], [0u8; 16]);
         // SAFETY: each pointer is valid for the length that the call is given or implies.
@@ -78,26 +91,23 @@ impl Device {
             cu!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             cu!(cuDeviceTotalMem_v2(&mut memory, device))?;
             (
-                cu!(cuDeviceGetUuid_v2(uuid.as_mut_ptr().cast(), device)).is_ok(),
+                cu!(cuDeviceGetUuid_v2(&mut uuid, device)).is_ok(),
                 cu!(cuDeviceGetPCIBusId(pci.as_mut_ptr().cast(), 31, device)).is_ok(),
             )
         };
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: the pointer is valid to write.
-            unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value)
-        };
+        let attribute = |which| attribute(device, which);
+        let has = |which| attribute(which).map(|value| value != 0);
         let size = |which| attribute(which).map(|value| usize::try_from(value).unwrap_or(0));
 
         let traits = Traits {
-            versioned,
             device,
             cuda_version,
-            architecture: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
-                + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            has_pools: attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
-            max_local_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-                .max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+            architecture: attribute(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+                + attribute(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            has_pools: has(DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)?,
+            warp_size: attribute(DEVICE_ATTRIBUTE_WARP_SIZE)?.unsigned_abs(),
+            max_local_bytes: attribute(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .max(attribute(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
         };
         let info = DeviceInfo {
             backend: Backend::Cuda,
@@ -105,22 +115,40 @@ impl Device {
             raw: device.unsigned_abs() as usize,
             name: text(&name),
             driver_version: format!("CUDA {}.{}", cuda_version / 1000, cuda_version % 1000 / 10),
-            is_gpu: true,
+            vendor: "NVIDIA".into(),
+            kind: DeviceKind::Gpu,
+            compute_capability: Some(version(traits.architecture)),
+            warp_size: Some(traits.warp_size),
+            features: Feature::list([
+                (Feature::Half, traits.architecture >= 53),
+                (Feature::Double, true),
+                (Feature::Images, true),
+                // Without this, the host faults if it touches such memory while any kernel runs.
+                (Feature::UnifiedMemory, has(DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)?),
+                // cuda.h names this attribute for all of IPC.
+                (Feature::Export, has(DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED)?),
+                (Feature::Cooperative, has(DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)?),
+                (Feature::Clusters, has(DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)?),
+            ]),
+            extensions: Vec::new(),
             memory: memory as u64,
-            compute_units: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.unsigned_abs(),
+            compute_units: attribute(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.unsigned_abs(),
             uuid: has_uuid.then_some(uuid),
             pci_address: has_pci.then(|| text(&pci).to_ascii_lowercase()),
             max_allocation: memory as u64,
+            alignment: ALIGNMENT,
+            slice_alignment: Some(1),
             max_local_bytes: usize::try_from(traits.max_local_bytes).unwrap_or(0),
+            max_group_threads: size(DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             max_group: [
-                size(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-                size(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
-                size(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+                size(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                size(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                size(DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
             ],
             max_groups: [
-                size(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                size(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
-                size(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+                size(DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                size(DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                size(DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
             ],
         };
         Ok(Self { info, traits })
@@ -130,6 +158,10 @@ impl Device {
 impl Adapter for Device {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn ask(&self, query: u32) -> Result<Vec<u8>> {
+        Ok(attribute(self.traits.device, query.cast_signed())?.to_ne_bytes().into())
     }
 
     fn open(&self) -> Result<Box<dyn Driver>> {
@@ -155,6 +187,17 @@ impl Adapter for Device {
         }
         Ok(Box::new(CudaDriver::new(context)))
     }
+}
+
+fn attribute(device: sys::CUdevice, which: c_int) -> Result<c_int> {
+    let mut value = 0;
+    // SAFETY: the pointer is valid to write.
+    unsafe { cu!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value)
+}
+
+/// Splits 10 × major + minor.
+fn version(number: c_int) -> (u32, u32) {
+    (number.unsigned_abs() / 10, number.unsigned_abs() % 10)
 }
 
 /// The text before the first NUL.

@@ -1,44 +1,38 @@
-//! CUDA modules and their kernels. "Live" is meant as in the `driver` module.
+//! CUDA modules. "Live" is meant as in the `driver` module.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
-use smallvec::SmallVec;
-
 use super::context::Context;
-use super::driver::stream;
+use super::function::CudaFunction;
 use super::params::{self, End};
-use super::sys::CUfunction_attribute::*;
-use super::sys::CUjit_option::*;
+use super::sys::value::*;
 use super::sys::{self, CUfunction, CUmodule, code, cu};
 use super::{image, nvrtc, text};
-use crate::Source;
-use crate::args::INLINE;
 use crate::backend::{
-    BuildFailure, DriverError, Function, KernelInfo, Module, Param, RawArg, RawQueue, Result, Shape,
+    BuildFailure, Code, Function, KernelInfo, Module, Param, RawMemory, Recipe, Result,
 };
-use crate::source::Code;
 
 /// The driver writes its log into a buffer that is sized beforehand.
 const LOG_BYTES: usize = 1 << 20;
 
-pub(super) fn build(context: Context, source: &Source) -> Result<Box<dyn Module>, BuildFailure> {
-    let (code, options) = source.for_cuda()?;
-    let compiled = match code {
-        Code::Text(text) => nvrtc::compile(&context.traits, &text, &options)?,
-        Code::Binary(image) => {
-            image::check(&image).map_err(|reason| BuildFailure::early(reason, &options))?;
-            nvrtc::Compiled { image, log: String::new(), options }
+pub(super) fn build(context: Context, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure> {
+    let compiled = match &recipe.code {
+        Code::Text(text) => nvrtc::compile(&context.traits, text, recipe)?,
+        Code::Binary(image) | Code::Spirv(image) => {
+            let options = recipe.options.clone();
+            image::check(image).map_err(|reason| BuildFailure::early(reason, &options))?;
+            nvrtc::Compiled { image: image.clone(), log: String::new(), options, symbols: vec![] }
         }
     };
-    let nvrtc::Compiled { mut image, mut log, options } = compiled;
+    let nvrtc::Compiled { mut image, mut log, options, symbols } = compiled;
 
     let (mut errors, mut notes) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
     let mut keys = [
-        CU_JIT_ERROR_LOG_BUFFER,
-        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-        CU_JIT_INFO_LOG_BUFFER,
-        CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES,
+        JIT_ERROR_LOG_BUFFER,
+        JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        JIT_INFO_LOG_BUFFER,
+        JIT_INFO_LOG_BUFFER_SIZE_BYTES,
     ];
     let size = ptr::without_provenance_mut::<c_void>(LOG_BYTES);
     let mut values = [errors.as_mut_ptr().cast(), size, notes.as_mut_ptr().cast(), size];
@@ -54,7 +48,7 @@ pub(super) fn build(context: Context, source: &Source) -> Result<Box<dyn Module>
     log = logs.into_iter().filter(|log| !log.is_empty()).collect::<Vec<_>>().join("\n");
 
     let Err(error) = loaded else {
-        return Ok(Box::new(CudaModule { context, raw: raw as usize, image, log }));
+        return Ok(Box::new(CudaModule { context, raw: raw as usize, image, log, symbols }));
     };
     let architecture = context.traits.architecture;
     let meaning = match error.code {
@@ -78,19 +72,20 @@ struct CudaModule {
     raw: usize,
     image: Vec<u8>,
     log: String,
+    symbols: Vec<CString>,
 }
 
 impl CudaModule {
     fn params(&self, function: CUfunction, name: &CStr) -> Result<Option<Vec<Param>>> {
-        let Some(reflection) = &self.context.traits.versioned.reflection else { return Ok(None) };
+        let Some(reflection) = sys::reflection() else { return Ok(None) };
         let end = name.to_str().ok().and_then(|name| params::end(&self.image, name));
         let (mut params, mut offset, mut size) = (Vec::new(), 0, 0);
         while end != Some(End::AtByte(offset + size)) && end != Some(End::AfterCount(params.len()))
         {
             // SAFETY: the function is live, and the pointers valid to write.
-            let code =
-                unsafe { (reflection.param_info)(function, params.len(), &mut offset, &mut size) };
-            match sys::check("cuFuncGetParamInfo", code) {
+            match unsafe {
+                cu!(reflection, cuFuncGetParamInfo(function, params.len(), &mut offset, &mut size))
+            } {
                 Ok(()) => params.push(Param::Bytes(size)),
                 Err(error) if error.code == code::INVALID_VALUE => break,
                 Err(error) => return Err(error),
@@ -113,24 +108,36 @@ impl Module for CudaModule {
         Ok(self.image.clone())
     }
 
+    fn symbols(&self) -> &[CString] {
+        &self.symbols
+    }
+
+    fn global(&self, name: &CStr) -> Result<Option<(RawMemory, usize)>> {
+        let _bound = self.context.bind()?;
+        let (mut address, mut bytes) = (0, 0);
+        let module = self.raw as CUmodule;
+        // SAFETY: the module is live, and the pointers valid to write.
+        match unsafe { cu!(cuModuleGetGlobal_v2(&mut address, &mut bytes, module, name.as_ptr())) }
+        {
+            Err(error) if error.code == code::NOT_FOUND => Ok(None),
+            result => result.map(|()| Some((RawMemory(address as usize), bytes))),
+        }
+    }
+
     fn kernel_names(&self) -> Result<Option<Vec<String>>> {
-        let Some(reflection) = &self.context.traits.versioned.reflection else { return Ok(None) };
+        let Some(reflection) = sys::reflection() else { return Ok(None) };
         let (_bound, module, mut count) = (self.context.bind()?, self.raw as CUmodule, 0);
         // SAFETY: the module is live, the list has room for `count`, and a name is a C string
         // that lasts as long as the module.
         unsafe {
-            sys::check(
-                "cuModuleGetFunctionCount",
-                (reflection.function_count)(&mut count, module),
-            )?;
+            cu!(reflection, cuModuleGetFunctionCount(&mut count, module))?;
             let mut functions = vec![ptr::null_mut(); count as usize];
             if count > 0 {
-                let code = (reflection.functions)(functions.as_mut_ptr(), count, module);
-                sys::check("cuModuleEnumerateFunctions", code)?;
+                cu!(reflection, cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, module))?;
             }
             let name_of = |function| {
                 let mut name = c"".as_ptr();
-                sys::check("cuFuncGetName", (reflection.function_name)(&mut name, function))?;
+                cu!(reflection, cuFuncGetName(&mut name, function))?;
                 Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
             };
             functions.into_iter().map(name_of).collect::<Result<_>>().map(Some)
@@ -147,71 +154,27 @@ impl Module for CudaModule {
         let (mut threads, mut static_bytes) = (0, 0);
         // SAFETY: the function is live, and the pointers valid to write.
         unsafe {
-            cu!(cuFuncGetAttribute(&mut threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, raw))?;
-            cu!(cuFuncGetAttribute(&mut static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, raw))?;
+            cu!(cuFuncGetAttribute(&mut threads, FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, raw))?;
+            cu!(cuFuncGetAttribute(&mut static_bytes, FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, raw))?;
             // Without this a launch gets 48 KiB at most, whatever the device has.
             let rest = self.context.traits.max_local_bytes - static_bytes;
-            cu!(cuFuncSetAttribute(raw, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, rest))?;
+            cu!(cuFuncSetAttribute(raw, FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, rest))?;
         }
         let info = KernelInfo {
             params: self.params(raw, name)?,
             local_is_implicit: true,
             compiles_late: false,
             max_group_threads: threads.unsigned_abs() as usize,
+            refuse_groups_above: threads.unsigned_abs() as usize,
             required_group: None,
             static_local_bytes: static_bytes.unsigned_abs() as usize,
         };
         Ok(Some(Box::new(CudaFunction { context: self.context, raw: raw as usize, info })))
     }
 
-    fn release(&self) -> Result<()> {
+    fn release(self: Box<Self>) -> Result<()> {
         let _bound = self.context.bind_unseen()?;
         // SAFETY: the module is live, its kernels' work has ended, and this is its node's release.
         unsafe { cu!(cuModuleUnload(self.raw as CUmodule)) }
-    }
-}
-
-struct CudaFunction {
-    context: Context,
-    raw: usize,
-    info: KernelInfo,
-}
-
-impl Function for CudaFunction {
-    fn info(&self) -> &KernelInfo {
-        &self.info
-    }
-
-    unsafe fn launch(
-        &self,
-        queue: &RawQueue,
-        _: usize,
-        shape: &Shape,
-        args: &[RawArg],
-    ) -> Result<()> {
-        let (mut params, mut local_bytes) = (SmallVec::<[*mut c_void; INLINE]>::new(), 0);
-        for arg in args {
-            match arg {
-                RawArg::Memory(address, _) => params.push(ptr::from_ref(address).cast_mut().cast()),
-                RawArg::Value(value, _) => params.push(value.cast_mut().cast()),
-                RawArg::Local(bytes) => local_bytes += bytes,
-            }
-        }
-        // The sizes were checked against the device's limits, which are `int`s.
-        let ([gx, gy, gz], [x, y, z]) =
-            (shape.groups.map(|n| n as u32), shape.group.map(|n| n as u32));
-        let (function, local) = (self.raw as CUfunction, local_bytes as u32);
-        let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
-        let _bound = self.context.bind_for(queue)?;
-        // SAFETY: the objects are live, the driver copies the arguments before it returns, and
-        // the caller vouches for the kernel.
-        unsafe {
-            cu!(cuLaunchKernel(function, gx, gy, gz, x, y, z, local, stream(queue), params, extra))
-        }
-    }
-
-    /// A function is part of its module.
-    fn release(&self) -> Result<(), DriverError> {
-        Ok(())
     }
 }

@@ -6,13 +6,16 @@
 use std::ffi::{CStr, CString};
 use std::num::NonZeroU64;
 use std::ptr::{self, null, null_mut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use opencl3::kernel::*;
 
+use super::Traits;
 use super::driver::OpenClDriver;
 use super::sys::{self, Api, Object, cl, create, info};
-use crate::backend::{DriverError, Function, KernelInfo, Param, RawArg, RawQueue, Result, Shape};
+use crate::backend::{
+    DriverError, Function, KernelAttributes, KernelInfo, Param, RawArg, RawQueue, Result, Shape,
+};
 
 /// Queues beyond this many share instances.
 const INSTANCES: usize = 16;
@@ -32,22 +35,65 @@ struct Instance {
 
 pub(super) struct Kernel {
     api: Api,
+    device: usize,
     program: usize,
     name: CString,
-    instances: [Slot; INSTANCES],
+    /// The last is for the user's own calls, which may set any argument.
+    instances: [Slot; INSTANCES + 1],
     info: KernelInfo,
 }
 
 impl Kernel {
-    pub(super) fn new(driver: &OpenClDriver, program: usize, name: &CStr) -> Result<Self> {
+    /// `exported` is what the program's binary says of the kernel's parameters.
+    pub(super) fn new(
+        driver: &OpenClDriver,
+        program: usize,
+        name: &CStr,
+        exported: Option<&[Param]>,
+    ) -> Result<Self> {
         let api = driver.api;
         // SAFETY: the program is live.
         let first = unsafe { create!(api, clCreateKernel(program as Object, name.as_ptr())) }?;
-        let info = describe(api, first as Object, driver.traits.device as Object)
-            .inspect_err(|_| driver.strays.keep(release(api, first)))?;
-        let mut instances = <[Slot; INSTANCES]>::default();
+        let mut info = describe(&driver.traits, first as Object)
+            .inspect_err(|_| driver.failed_releases.keep(release(api, first)))?;
+        if let Some((params, exported)) = info.params.as_mut().zip(exported)
+            && params.len() == exported.len()
+            && params.contains(&Param::Unknown)
+        {
+            params.copy_from_slice(exported);
+        }
+        let mut instances = <[Slot; INSTANCES + 1]>::default();
         instances[0] = Slot(Mutex::new(Instance { raw: first, buffers: Vec::new() }));
-        Ok(Self { api, program, name: name.to_owned(), instances, info })
+        let device = driver.traits.device;
+        Ok(Self { api, device, program, name: name.to_owned(), instances, info })
+    }
+
+    /// Locks an instance, and makes it at its first use.
+    #[inline]
+    fn instance(&self, index: usize) -> Result<MutexGuard<'_, Instance>> {
+        let mut instance = self.instances[index].0.lock().unwrap_or_else(PoisonError::into_inner);
+        if instance.raw == 0 {
+            // SAFETY: the program is live, since it is the parent of this kernel's node.
+            instance.raw = unsafe {
+                create!(self.api, clCreateKernel(self.program as Object, self.name.as_ptr()))
+            }?;
+        }
+        Ok(instance)
+    }
+
+    /// Says why a launch was refused.
+    #[cold]
+    fn explain(&self, queue: &RawQueue, shape: &Shape, error: DriverError) -> DriverError {
+        let error = OpenClDriver::diagnose(self.api, queue, error);
+        let is_about_size =
+            matches!(error.code, sys::CL_INVALID_WORK_GROUP_SIZE | sys::CL_OUT_OF_RESOURCES);
+        let threads: usize = shape.group.iter().product();
+        if is_about_size && !error.is_final() && threads > self.info.max_group_threads {
+            return DriverError::invalid(
+                "the group is too large for this kernel; the driver promises `Kernel::max_group_size`",
+            );
+        }
+        error
     }
 
     /// Sets the arguments, but for the buffers that the last launch left in place.
@@ -67,6 +113,7 @@ impl Kernel {
                 RawArg::Value(value, size) => (*size, value.cast(), None),
                 // OpenCL refuses a size of 0.
                 RawArg::Local(bytes) => (*bytes.max(&1), null(), None),
+                RawArg::Omitted => continue,
             };
             *in_place = None;
             // SAFETY: the caller vouches for the kernel, and the driver copies the value.
@@ -87,26 +134,53 @@ impl Function for Kernel {
         &self.info
     }
 
+    fn raw(&self) -> Result<usize> {
+        Ok(self.instance(INSTANCES)?.raw)
+    }
+
+    fn attributes(&self) -> Result<KernelAttributes> {
+        let instance = self.instance(0)?;
+        let (api, kernel, device) = (self.api, instance.raw as Object, self.device as Object);
+        let (multiple, private) =
+            (CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, CL_KERNEL_PRIVATE_MEM_SIZE);
+        // SAFETY: the kernel is live, and its program was built for this device.
+        let (preferred_multiple, private_bytes): (usize, u64) = unsafe {
+            (
+                info!(api, clGetKernelWorkGroupInfo(kernel, device, multiple))?,
+                info!(api, clGetKernelWorkGroupInfo(kernel, device, private))?,
+            )
+        };
+        Ok(KernelAttributes {
+            parameters: self.info.params.as_ref().map(Vec::len),
+            required_group: self.info.required_group,
+            preferred_multiple,
+            local_bytes: self.info.static_local_bytes,
+            private_bytes: usize::try_from(private_bytes).unwrap_or(usize::MAX),
+            constant_bytes: None,
+            registers: None,
+            ptx_version: None,
+            binary_version: None,
+        })
+    }
+
+    fn occupancy(&self, _: usize, _: usize) -> Result<u32> {
+        Err(DriverError::unsupported("OpenCL does not tell a kernel's occupancy"))
+    }
+
     unsafe fn launch(
         &self,
         queue: &RawQueue,
-        lane: usize,
+        timeline: usize,
         shape: &Shape,
         args: &[RawArg],
     ) -> Result<()> {
         let (api, on) = (self.api, queue.0 as Object);
-        let mut instance =
-            self.instances[lane % INSTANCES].0.lock().unwrap_or_else(PoisonError::into_inner);
-        if instance.raw == 0 {
-            // SAFETY: the program is live, since it is the parent of this kernel's node.
-            instance.raw = unsafe {
-                create!(api, clCreateKernel(self.program as Object, self.name.as_ptr()))
-            }?;
-        }
+        let mut instance = self.instance(timeline % INSTANCES)?;
+        let offset = shape.extras.offset.as_ref().map_or(null(), |offset| offset.as_ptr());
         let threads = [0, 1, 2].map(|axis| shape.groups[axis] * shape.group[axis]);
         let (kernel, axes) = (instance.raw as Object, shape.dimensions);
         let (threads, group) = (threads.as_ptr(), shape.group.as_ptr());
-        // SAFETY: the objects are live, the instance is locked, both sizes have three entries,
+        // SAFETY: the objects are live, the instance is locked, all sizes have three entries,
         // and the caller vouches for the arguments and the kernel.
         let enqueued = unsafe {
             self.set_arguments(&mut instance, args)?;
@@ -116,7 +190,7 @@ impl Function for Kernel {
                     on,
                     kernel,
                     axes,
-                    null(),
+                    offset,
                     threads,
                     group,
                     0,
@@ -126,7 +200,7 @@ impl Function for Kernel {
             )
         };
         drop(instance);
-        enqueued.map_err(|error| OpenClDriver::diagnose(api, queue, error))?;
+        enqueued.map_err(|error| self.explain(queue, shape, error))?;
         OpenClDriver::flush(api, queue);
         Ok(())
     }
@@ -149,7 +223,9 @@ fn release(api: Api, kernel: usize) -> Result<()> {
     unsafe { cl!(api, clReleaseKernel(kernel as Object)) }
 }
 
-fn describe(api: Api, kernel: Object, device: Object) -> Result<KernelInfo> {
+fn describe(traits: &Traits, kernel: Object) -> Result<KernelInfo> {
+    let api = traits.api;
+    let device = traits.device as Object;
     // SAFETY: the kernel was just made, for a program that was built for this device.
     let (count, threads, required, local): (u32, usize, [usize; 3], u64) = unsafe {
         (
@@ -182,6 +258,8 @@ fn describe(api: Api, kernel: Object, device: Object) -> Result<KernelInfo> {
         local_is_implicit: false,
         compiles_late: true,
         max_group_threads: threads,
+        // NVIDIA's driver says 256 for every kernel and rusticl 32, and both run 1,024.
+        refuse_groups_above: threads.max(traits.max_group_threads),
         required_group: (!required.contains(&0)).then_some(required),
         static_local_bytes: usize::try_from(local).unwrap_or(usize::MAX),
     })

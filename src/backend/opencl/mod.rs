@@ -2,27 +2,45 @@
 
 mod driver;
 mod envelope;
+mod images;
 mod kernel;
+mod memory;
+mod options;
 mod pinned;
 mod program;
-mod sys;
+#[cfg(target_os = "linux")]
+mod signals;
+mod special;
+pub(super) mod sys;
 
 use std::ptr;
 use std::sync::Arc;
 
 use opencl3::context::context::{CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
 use opencl3::device::*;
-use opencl3::platform::platform::CL_PLATFORM_NAME;
+use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_PROFILE};
 
 use self::driver::OpenClDriver;
+#[cfg(target_os = "linux")]
+use self::signals::preserving_handlers;
 use self::sys::{Api, Object, cl, create, info};
-use super::{Adapter, DeviceInfo, Discovery, Driver, DriverError, Result};
-use crate::Backend;
+use super::{
+    Adapter, Backend, DeviceInfo, DeviceKind, Discovery, Driver, DriverError, Feature, Result,
+};
 
 const INSTALL: &str =
     "install the device's OpenCL driver, or PoCL for the CPU (`pocl-opencl-icd` on Debian)";
 
+#[cfg(not(target_os = "linux"))]
+fn preserving_handlers<T>(call: impl FnOnce() -> T) -> T {
+    call()
+}
+
 pub(super) fn discover() -> Result<Discovery, String> {
+    preserving_handlers(find_devices)
+}
+
+fn find_devices() -> Result<Discovery, String> {
     let table = cl3::load_library().as_ref();
     let table = table.map_err(|error| format!("no loader was found ({error}); {INSTALL}"))?;
     let api = Api { table, is_serial: false };
@@ -51,8 +69,8 @@ pub(super) fn discover() -> Result<Discovery, String> {
             Err(error) => found.problems.push(format!("{name}: {error}")),
         }
         for device in devices.into_iter().flatten() {
-            match Device::query(api, platform, device, found.devices.len()) {
-                Ok(device) => found.devices.push(Arc::new(device)),
+            match Device::query(api, platform, &name, device, found.devices.len()) {
+                Ok(device) => found.devices.push(Box::new(device)),
                 Err(error) => found.problems.push(format!("a device of {name}: {error}")),
             }
         }
@@ -86,8 +104,14 @@ fn list(get: impl Fn(u32, *mut Object, *mut u32) -> Result<()>) -> Result<Vec<Ob
 struct Traits {
     api: Api,
     device: usize,
-    /// A sub-buffer must start at a multiple of this many bytes.
-    alignment: usize,
+    /// A sub-buffer must start at a multiple of this many bytes. `None` if none may be made.
+    sub_buffer_alignment: Option<usize>,
+    /// rusticl ends a word of the options at a quote, and crashes on the piece that is left.
+    splits_options_at_quotes: bool,
+    /// On NVIDIA's driver a marker also waits for the kernels that other queues are running.
+    has_slow_markers: bool,
+    max_allocation: u64,
+    max_group_threads: usize,
     name: Arc<str>,
     driver_version: Arc<str>,
 }
@@ -99,7 +123,13 @@ struct Device {
 }
 
 impl Device {
-    fn query(api: Api, platform: Object, device: Object, index: usize) -> Result<Self> {
+    fn query(
+        api: Api,
+        platform: Object,
+        platform_name: &str,
+        device: Object,
+        index: usize,
+    ) -> Result<Self> {
         fn get<T: sys::Info>(api: Api, device: Object, what: u32) -> Result<T> {
             // SAFETY: the platform returned this device, and the driver is told the room it has.
             unsafe { info!(api, clGetDeviceInfo(device, what)) }
@@ -112,20 +142,48 @@ impl Device {
             return Err(DriverError::unsupported("its driver says that it is not available"));
         }
         let extensions: String = get(api, device, CL_DEVICE_EXTENSIONS)?;
-        let has = |name| extensions.split(' ').any(|extension| extension == name);
+        let extensions: Vec<_> = extensions.split_whitespace().map(str::to_owned).collect();
+        let has = |name| extensions.iter().any(|extension| extension == name);
+        // An older driver may lack the function, even if it answers the query.
+        let is_at_least = |least: &str| version.as_str() >= least;
+        let has_svm = is_at_least("OpenCL 2.0")
+            && get(api, device, CL_DEVICE_SVM_CAPABILITIES).is_ok_and(|kinds: u64| kinds != 0);
+        let has_spirv = is_at_least("OpenCL 2.1")
+            && get(api, device, CL_DEVICE_IL_VERSION).is_ok_and(|il: String| il.contains("SPIR-V"));
+        let number =
+            |extension, what| has(extension).then(|| get(api, device, what).ok()).flatten();
+        let of_nvidia = |what| number("cl_nv_device_attribute_query", what);
         let uuid = has("cl_khr_device_uuid").then(|| get(api, device, CL_DEVICE_UUID_KHR).ok());
         let pci =
             has("cl_khr_pci_bus_info").then(|| get(api, device, CL_DEVICE_PCI_BUS_INFO_KHR).ok());
         let sizes: Vec<usize> = get(api, device, CL_DEVICE_MAX_WORK_ITEM_SIZES)?;
         let local_bytes: u64 = get(api, device, CL_DEVICE_LOCAL_MEM_SIZE)?;
+        let alignment_bits: u32 = get(api, device, CL_DEVICE_MEM_BASE_ADDR_ALIGN)?;
+        let driver_version: String = get(api, device, CL_DRIVER_VERSION)?;
+        let alignment = (alignment_bits as usize / 8).max(1);
+        let slice_alignment =
+            has_sound_sub_buffers(platform_name, &driver_version).then_some(alignment);
 
         let info = DeviceInfo {
             backend: Backend::OpenCl,
             index,
             raw: device as usize,
             name: get(api, device, CL_DEVICE_NAME)?,
-            driver_version: get(api, device, CL_DRIVER_VERSION)?,
-            is_gpu: get::<u64>(api, device, CL_DEVICE_TYPE)? == CL_DEVICE_TYPE_GPU,
+            driver_version,
+            vendor: get(api, device, CL_DEVICE_VENDOR)?,
+            kind: kind(get(api, device, CL_DEVICE_TYPE)?),
+            compute_capability: of_nvidia(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)
+                .zip(of_nvidia(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV)),
+            warp_size: of_nvidia(CL_DEVICE_WARP_SIZE_NV)
+                .or_else(|| number("cl_amd_device_attribute_query", CL_DEVICE_WAVEFRONT_WIDTH_AMD)),
+            features: Feature::list([
+                (Feature::Half, has("cl_khr_fp16")),
+                (Feature::Double, has("cl_khr_fp64")),
+                (Feature::Images, get::<u32>(api, device, CL_DEVICE_IMAGE_SUPPORT)? != 0),
+                (Feature::UnifiedMemory, has_svm),
+                (Feature::Spirv, has_spirv),
+                (Feature::Offsets, true),
+            ]),
             memory: get(api, device, CL_DEVICE_GLOBAL_MEM_SIZE)?,
             compute_units: get(api, device, CL_DEVICE_MAX_COMPUTE_UNITS)?,
             uuid: uuid.flatten(),
@@ -133,16 +191,23 @@ impl Device {
                 format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}")
             }),
             max_allocation: get(api, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+            alignment,
+            slice_alignment,
             max_local_bytes: usize::try_from(local_bytes).unwrap_or(usize::MAX),
+            max_group_threads: get(api, device, CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
             max_group: [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1)),
             // OpenCL states no limit, but drivers count groups in 32 bits.
             max_groups: [u32::MAX as usize; 3],
+            extensions,
         };
         let traits = Traits {
             api,
             device: info.raw,
-            alignment: (get::<u32>(api, device, CL_DEVICE_MEM_BASE_ADDR_ALIGN)? as usize / 8)
-                .max(1),
+            sub_buffer_alignment: slice_alignment,
+            splits_options_at_quotes: platform_name.contains("rusticl"),
+            has_slow_markers: platform_name.contains("NVIDIA"),
+            max_allocation: info.max_allocation,
+            max_group_threads: info.max_group_threads,
             name: info.name.as_str().into(),
             driver_version: info.driver_version.as_str().into(),
         };
@@ -150,18 +215,56 @@ impl Device {
     }
 }
 
+/// A type is a set of bits, and a GPU may be the default device too. Oclgrind, which simulates a
+/// device on the CPU, sets them all.
+fn kind(device_type: u64) -> DeviceKind {
+    if device_type & CL_DEVICE_TYPE_CPU != 0 {
+        DeviceKind::Cpu
+    } else if device_type & CL_DEVICE_TYPE_GPU != 0 {
+        DeviceKind::Gpu
+    } else {
+        DeviceKind::Accelerator
+    }
+}
+
+/// Two drivers crash on sub-buffers that are used as the specification allows:
+///
+/// - NVIDIA's can follow a null pointer when one is released, even if its parent is idle and no
+///   other thread is in the driver.
+/// - Since version 6, PoCL walks a buffer's list of them without a lock at each command on that
+///   buffer. Even two threads that only read the buffer can crash it.
+fn has_sound_sub_buffers(platform_name: &str, driver_version: &str) -> bool {
+    if platform_name.contains("Portable Computing Language") {
+        let major = driver_version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        return major.is_some_and(|major| major < 6);
+    }
+    !platform_name.contains("NVIDIA")
+}
+
 impl Adapter for Device {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn ask(&self, query: u32) -> Result<Vec<u8>> {
+        let api = self.traits.api;
+        // SAFETY: the loader returned both objects, and the driver is told the room it has.
+        unsafe {
+            if (CL_PLATFORM_PROFILE..CL_DEVICE_TYPE).contains(&query) {
+                info!(api, clGetPlatformInfo(self.platform as Object, query))
+            } else {
+                info!(api, clGetDeviceInfo(self.traits.device as Object, query))
+            }
+        }
     }
 
     fn open(&self) -> Result<Box<dyn Driver>> {
         let properties = [CL_CONTEXT_PLATFORM, self.platform.cast_signed(), 0];
         let (api, device) = (self.traits.api, self.traits.device as Object);
         // SAFETY: the properties end in 0, and one device is passed.
-        let context = unsafe {
+        let context = preserving_handlers(|| unsafe {
             create!(api, clCreateContext(properties.as_ptr(), 1, &device, None, ptr::null_mut()))
-        }?;
+        })?;
         Ok(Box::new(OpenClDriver::new(self.traits.clone(), context)))
     }
 
@@ -174,5 +277,19 @@ impl Adapter for Device {
             return Err(DriverError::invalid("the context belongs to another device"));
         }
         Ok(Box::new(OpenClDriver::new(self.traits.clone(), context)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn default_gpu_is_a_gpu_and_a_simulator_is_none() {
+        assert_eq!(kind(CL_DEVICE_TYPE_GPU), DeviceKind::Gpu);
+        assert_eq!(kind(CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_DEFAULT), DeviceKind::Gpu);
+        assert_eq!(kind(CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT), DeviceKind::Cpu);
+        assert_eq!(kind(CL_DEVICE_TYPE_ACCELERATOR), DeviceKind::Accelerator);
+        assert_eq!(kind(0xf), DeviceKind::Cpu);
     }
 }

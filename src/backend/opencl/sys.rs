@@ -33,7 +33,7 @@ impl Api {
     }
 }
 
-/// cl3 declares its functions safe, which they are not. This makes [`cl`] and [`create`] unsafe.
+/// cl3 declares its functions safe, which they are not. This makes each [`call`] unsafe.
 ///
 /// # Safety
 ///
@@ -41,12 +41,19 @@ impl Api {
 #[inline]
 pub(super) unsafe fn vouch() {}
 
-/// Calls a function that returns a status.
-macro_rules! cl {
+/// Calls a function, and returns what it does, or `None` if the library lacks it.
+macro_rules! call {
     ($api:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         $crate::backend::opencl::sys::vouch();
         let _turn = $api.turn();
-        let status = $api.table.$function($($argument),*);
+        $api.table.$function($($argument),*)
+    }};
+}
+
+/// Calls a function that returns a status.
+macro_rules! cl {
+    ($api:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let status = $crate::backend::opencl::sys::call!($api, $function($($argument),*));
         $crate::backend::opencl::sys::check(stringify!($function), status)
     }};
 }
@@ -54,9 +61,8 @@ macro_rules! cl {
 /// Calls a function that returns an object, and a status through its last parameter.
 macro_rules! create {
     ($api:expr, $function:ident($($argument:expr),* $(,)?)) => {{
-        $crate::backend::opencl::sys::vouch();
-        let (_turn, mut status) = ($api.turn(), 0);
-        let object = $api.table.$function($($argument,)* &mut status);
+        let mut status = 0;
+        let object = $crate::backend::opencl::sys::call!($api, $function($($argument,)* &mut status));
         $crate::backend::opencl::sys::created(stringify!($function), object, status)
     }};
 }
@@ -69,7 +75,7 @@ macro_rules! info {
         })
     };
 }
-pub(super) use {cl, create, info};
+pub(super) use {call, cl, create, info};
 
 #[inline]
 pub(super) fn check(call: &'static str, status: Option<i32>) -> Result<()> {
@@ -86,7 +92,7 @@ pub(super) fn created(call: &'static str, object: Option<Object>, status: i32) -
 }
 
 #[cold]
-pub(super) fn error(call: &'static str, code: i32) -> DriverError {
+pub(crate) fn error(call: &'static str, code: i32) -> DriverError {
     let (class, name) = match code {
         CL_MEM_OBJECT_ALLOCATION_FAILURE => (Class::OutOfMemory, error_text(code)),
         NVIDIA_ILLEGAL_ACCESS => (Class::Fault, "NVIDIA's code for an illegal access"),

@@ -1,0 +1,48 @@
+//! Memory that is more than the device's own: the host or another process reaches it too.
+
+use super::{At, RawMemory, RawQueue, Result};
+
+/// `CUipcMemHandle`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct IpcKey(pub(crate) [u8; 64]);
+
+/// An object that commands take as memory, and that has a release of its own.
+pub(crate) trait Allocation: Send + Sync {
+    fn raw(&self) -> RawMemory;
+    /// No work may be using it.
+    fn release(self: Box<Self>) -> Result<()>;
+}
+
+/// The caller has seen that the device has the [`Feature`](super::Feature) for each allocation.
+pub(crate) trait SpecialMemory {
+    /// Memory that has one address for the host and the device. `bytes` is not 0.
+    fn alloc_unified(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+    /// Whether any buffer can be mapped, and not only a unified one.
+    fn maps_all_memory(&self) -> bool;
+    /// Gives the host a range, which it may touch once the queue has finished.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` must be in bounds and not 0, and the memory of a kind that can be mapped.
+    unsafe fn map(&self, queue: &RawQueue, at: At, bytes: usize, writes: bool) -> Result<*mut u8>;
+    /// # Safety
+    ///
+    /// `host` must be what [`Self::map`] returned for this memory, and be used no more.
+    unsafe fn unmap(&self, queue: &RawQueue, memory: &RawMemory, host: *mut u8) -> Result<()>;
+
+    fn exports(&self) -> Option<&dyn Exports> {
+        None
+    }
+}
+
+/// Memory that other processes can open.
+pub(crate) trait Exports {
+    /// `bytes` is not 0.
+    fn alloc_exportable(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+    fn export(&self, memory: &RawMemory) -> Result<IpcKey>;
+    /// # Safety
+    ///
+    /// The key must be of memory that outlives the result.
+    unsafe fn open_exported(&self, key: IpcKey) -> Result<Box<dyn Allocation>>;
+}
