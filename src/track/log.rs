@@ -37,7 +37,7 @@ impl Names {
 #[derive(Default)]
 pub(crate) struct LaunchLog {
     latest: AtomicUsize,
-    /// The command number of the newest launch that was overwritten.
+    /// The serial of the newest launch that was overwritten.
     forgotten: AtomicU64,
     entries: [Entry; ENTRIES],
 }
@@ -50,7 +50,7 @@ struct Entry {
 }
 
 impl LaunchLog {
-    /// Finds or makes the entry of a launch, and returns its command number, to be filled in.
+    /// Finds or makes the entry of a launch, and returns its serial, to be filled in.
     #[inline]
     pub(super) fn entry(&self, kernel: usize, caller: &'static Location<'static>) -> &AtomicU64 {
         let (mut at, caller) =
@@ -67,7 +67,7 @@ impl LaunchLog {
         &self.entries[at].command
     }
 
-    /// Adds the launches after command number `finished` to `launches`, oldest first, each once.
+    /// Adds the launches after the serial `finished` to `launches`, oldest first, each once.
     pub(super) fn describe_since(&self, finished: u64, names: &Names, launches: &mut Vec<String>) {
         if self.forgotten.load(Relaxed) > finished {
             launches.push("earlier launches, which are no longer remembered".into());
