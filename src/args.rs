@@ -6,33 +6,46 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 use self::sealed::Described;
-use crate::buffer::Region;
-use crate::work::Access;
-use crate::{Buffer, Plain, Slice, SliceMut};
-
-/// This many arguments are handled without a heap allocation.
-pub(crate) const INLINE: usize = 16;
+use crate::backend::INLINE_ARGS;
+use crate::region::Region;
+use crate::track::Access;
+use crate::{Buffer, Image, Plain, Sampler, Slice, SliceMut, View};
 
 /// One argument of a kernel.
 ///
 /// | Argument | The kernel gets |
 /// |---|---|
-/// | `&Buffer<T>`, [`Slice`] | a pointer that it only reads through |
-/// | `&mut Buffer<T>`, [`SliceMut`] | a pointer that it may write through |
+/// | `&Buffer<T>`, `&View<T>`, [`Slice`], `&SliceMut<T>` | a pointer that it only reads through |
+/// | `&mut Buffer<T>`, [`SliceMut`], `&mut SliceMut<T>` | a pointer that it may write through |
+/// | [`Nullable`] | one of those, or a null pointer |
+/// | `&Image<T>`, `&mut Image<T>`, `&Sampler` | see [`Image`] and [`Sampler`] |
 /// | any [`Plain`] value | a copy |
 /// | [`Local`] | memory that a group shares |
 ///
-/// An empty buffer or range is a null pointer. OpenCL has ranges only at multiples of the device's
-/// alignment, often 128 bytes: one that starts elsewhere is copied out, and back if it is written.
+/// An empty buffer or range is a null pointer. On OpenCL some ranges are copied out for each launch,
+/// and back if they are written: see [`Device::slice_alignment`](crate::Device::slice_alignment).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a kernel's argument",
+    note = "borrow a buffer, view or image: `&data` if the kernel reads it, `&mut data` if it writes",
+    note = "put an `Option` of a buffer in `lastcall::Nullable`",
+    note = "a value must be `lastcall::Plain`, as numbers and `bytemuck::Pod` types are"
+)]
 pub trait Arg: sealed::Arg {}
 
 /// All arguments of a kernel: a tuple of up to 16 [`Arg`]s, or an [`ArgList`] of any number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no list of a kernel's arguments",
+    note = "write a tuple; one argument needs a comma, as in `(&mut data,)`"
+)]
 pub trait Args: sealed::Args {}
 
 mod sealed {
     pub trait Arg {
         fn describe(&self) -> Described<'_>;
     }
+
+    /// An argument that is a pointer.
+    pub trait Pointer: Arg {}
 
     pub trait Args {
         /// Calls `visit` with each argument and its position, until that fails. For a tuple it
@@ -52,7 +65,10 @@ mod sealed {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind<'a> {
+    /// A buffer or an image.
     Memory(Region<'a>),
+    Null,
+    Sampler(Region<'a>),
     /// Valid for `'a`. Not a slice, since some of the bytes may be padding.
     Value(*const u8, usize),
     Local(usize),
@@ -75,11 +91,24 @@ impl<T> Local<T> {
     }
 }
 
-macro_rules! arg {
-    ($(<$t:ident $(: $bound:path)?> $type:ty, $this:ident => $kind:expr;)*) => {$(
-        impl<$t $(: $bound)?> Arg for $type {}
+/// A buffer or a range that may be absent, and is then a null pointer.
+///
+/// ```no_run
+/// # use lastcall::*;
+/// # fn run(queue: &Queue, kernel: &Kernel, data: &mut Buffer<f32>, bias: Option<Buffer<f32>>) -> Result<()> {
+/// // SAFETY: the kernel takes two buffers, and checks the second for null.
+/// unsafe { queue.launch(kernel, Grid::threads(64), (data, Nullable(bias.as_ref()))) }
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Nullable<A>(pub Option<A>);
 
-        impl<$t $(: $bound)?> sealed::Arg for $type {
+macro_rules! arg {
+    ($($(#[$attribute:meta])? [$($generics:tt)*] $type:ty, $this:ident => $kind:expr;)*) => {$(
+        $(#[$attribute])?
+        impl<$($generics)*> Arg for $type {}
+
+        impl<$($generics)*> sealed::Arg for $type {
             #[inline]
             fn describe(&self) -> Described<'_> {
                 let $this = self;
@@ -89,13 +118,32 @@ macro_rules! arg {
     )*};
 }
 
+macro_rules! pointers {
+    ($($type:ty, $this:ident => $region:expr;)*) => {$(
+        arg! { [T: Plain] $type, $this => Kind::Memory($region); }
+
+        impl<T: Plain> sealed::Pointer for $type {}
+    )*};
+}
+
+pointers! {
+    &Buffer<T>, buffer => Slice::from(*buffer).region(Access::Read);
+    &mut Buffer<T>, buffer => Slice::from(&**buffer).region(Access::Write);
+    &View<T>, view => Slice::from(*view).region(Access::Read);
+    Slice<'_, T>, slice => slice.region(Access::Read);
+    SliceMut<'_, T>, slice => slice.region();
+    &SliceMut<'_, T>, slice => slice.0.region(Access::Read);
+    &mut SliceMut<'_, T>, slice => slice.region();
+}
+
 arg! {
-    <T: Plain> T, value => Kind::Value(std::ptr::from_ref(value).cast(), size_of::<T>());
-    <T: Plain> &Buffer<T>, buffer => Kind::Memory(Slice::from(*buffer).region(Access::Read));
-    <T: Plain> &mut Buffer<T>, buffer => Kind::Memory(Slice::from(&**buffer).region(Access::Write));
-    <T: Plain> Slice<'_, T>, slice => Kind::Memory(slice.region(Access::Read));
-    <T: Plain> SliceMut<'_, T>, slice => Kind::Memory(slice.region());
-    <T> Local<T>, local => Kind::Local(local.len.saturating_mul(size_of::<T>()));
+    #[diagnostic::do_not_recommend]
+    [T: Plain] T, value => Kind::Value(std::ptr::from_ref(value).cast(), size_of::<T>());
+    [T] Local<T>, local => Kind::Local(local.len.saturating_mul(size_of::<T>()));
+    [A: sealed::Pointer] Nullable<A>, it => it.0.as_ref().map_or(Kind::Null, |it| it.describe().0);
+    [T: Plain] &Image<T>, image => Kind::Memory(image.region(Access::Read));
+    [T: Plain] &mut Image<T>, image => Kind::Memory(image.region(Access::Write));
+    [] &Sampler, sampler => Kind::Sampler(sampler.region());
 }
 
 macro_rules! tuples {
@@ -179,7 +227,7 @@ impl sealed::Args for ArgList<'_> {
     }
 
     fn one_each<T>(&self, item: impl Fn() -> T) -> impl AsMut<[T]> {
-        self.args.iter().map(|_| item()).collect::<SmallVec<[_; INLINE]>>()
+        self.args.iter().map(|_| item()).collect::<SmallVec<[_; INLINE_ARGS]>>()
     }
 }
 

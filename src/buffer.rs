@@ -1,36 +1,36 @@
-//! Buffers in device memory, and ranges of them.
+//! Buffers in device memory.
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
+use std::ops::RangeBounds;
+use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Pass, Resource};
+use bytemuck::Pod;
+use lastcall_shutdown::{Handle, NodeSpec};
 
-use crate::backend::{At, RawMemory};
 use crate::handle::{self, common_methods};
-use crate::interop::Owner;
+use crate::memory::MemoryNode;
 use crate::plain::byte_len;
-use crate::queue::QueueNode;
-use crate::shared::Shared;
-use crate::work::{Access, Usage};
-use crate::{Error, Plain, Queue, Result};
+use crate::{Error, Plain, Queue, Result, Slice, SliceMut, reclaim};
 
 /// Elements in device memory.
 ///
 /// Any queue of its context may use it. It may be dropped while work on it still runs.
+///
+/// ```
+/// let queue = lastcall::Runtime::new().default_device()?.open()?.new_queue()?;
+/// let mut data = queue.upload(&[1u32, 2, 3, 4])?;
+/// queue.fill(data.slice_mut(..2)?, 0)?;
+/// let tail = data.split_off(3)?;
+/// assert_eq!(queue.download(&data)?, [0, 0, 3]);
+/// assert_eq!(queue.download(&tail)?, [4]);
+/// # Ok::<(), lastcall::Error>(())
+/// ```
 pub struct Buffer<T: Plain> {
     pub(crate) handle: Handle<MemoryNode>,
+    /// Where it starts in its node's memory, in bytes.
+    pub(crate) offset: usize,
     len: usize,
     element: PhantomData<T>,
-}
-
-pub(crate) struct MemoryNode {
-    pub(crate) shared: Arc<Shared>,
-    /// Drivers have no empty allocation.
-    pub(crate) raw: Option<RawMemory>,
-    pub(crate) usage: Usage,
-    pub(crate) owner: Owner,
 }
 
 impl Queue {
@@ -41,7 +41,9 @@ impl Queue {
     /// [`Error::OutOfMemory`], or [`Error::InvalidArgument`] if the size overflows.
     #[track_caller]
     pub fn alloc_zeroed<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        self.alloc_with(len, |buffer| self.fill_bytes(buffer.into(), &[0]).map(drop))
+        self.alloc_with(len, |buffer| {
+            self.fill_bytes(SliceMut::from(buffer).region(), &[0]).map(drop)
+        })
     }
 
     /// Allocates `len` elements that hold whatever bytes the memory had.
@@ -67,19 +69,11 @@ impl Queue {
         const ACTION: &str = "allocate a buffer";
         let queue = self.enter_uncaptured(ACTION)?;
         let (shared, bytes) = (&queue.shared, byte_len::<T>(len, ACTION)?);
-        let largest = shared.info().max_allocation;
-        if bytes as u64 > largest {
-            return Err(shared.out_of_memory(ACTION, bytes, Some(largest)));
-        }
+        shared.check_allocation(bytes, ACTION)?;
         let caller = NodeSpec::new("buffer").bytes(bytes as u64);
-        shared.allocate(ACTION, bytes, || {
-            let alloc = || queue.submit(ACTION, |driver, queue| driver.alloc(queue, bytes));
-            let raw = (bytes > 0).then(alloc).transpose()?;
-            let usage = Usage::written_by(queue.lane);
-            let node = MemoryNode { shared: shared.clone(), raw, usage, owner: Owner::none() };
-            let handle =
-                handle::insert(self.handle.graph(), shared.adopt(caller.clone()), node, ACTION)?;
-            let mut buffer = Buffer::from_handle(handle, len);
+        reclaim::with_retry(shared, ACTION, bytes, false, |is_first| {
+            let node = MemoryNode::allocate(&queue, bytes, is_first, ACTION)?;
+            let mut buffer = Buffer::from_handle(node.insert(caller.clone(), shared, ACTION)?, len);
             initialize(&mut buffer)?;
             Ok(buffer)
         })
@@ -88,7 +82,7 @@ impl Queue {
 
 impl<T: Plain> Buffer<T> {
     pub(crate) fn from_handle(handle: Handle<MemoryNode>, len: usize) -> Self {
-        Self { handle, len, element: PhantomData }
+        Self { handle, offset: 0, len, element: PhantomData }
     }
 
     /// The number of its elements.
@@ -107,22 +101,7 @@ impl<T: Plain> Buffer<T> {
     ///
     /// [`Error::InvalidArgument`] if the range is out of bounds.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start as u128,
-            Bound::Excluded(&start) => start as u128 + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&end) => end as u128 + 1,
-            Bound::Excluded(&end) => end as u128,
-            Bound::Unbounded => self.len as u128,
-        };
-        if start > end || end > self.len as u128 {
-            let reason =
-                format!("the range {start}..{end} is out of bounds for {} elements", self.len);
-            return Err(Error::invalid("take a range of a buffer", reason));
-        }
-        Ok(Slice { buffer: self, start: start as usize, len: (end - start) as usize })
+        Slice::from(self).slice(range)
     }
 
     /// A range of its elements, to write.
@@ -133,61 +112,68 @@ impl<T: Plain> Buffer<T> {
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
         self.slice(range).map(SliceMut)
     }
+
+    /// Its elements before `at` and from there on, as [`SliceMut::split_at_mut`] gives them.
+    pub fn split_at_mut(&mut self, at: usize) -> Result<(SliceMut<'_, T>, SliceMut<'_, T>)> {
+        SliceMut::from(self).split_at_mut(at)
+    }
+
+    /// Keeps the elements before `at`, and returns the others as a buffer of their own.
+    ///
+    /// Nothing is copied. The work on one part does not wait for that on another, and the memory is
+    /// freed when all parts are gone.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if `at` is out of bounds, or the buffer was given to a
+    /// [`Recorder`](crate::Recorder).
+    #[track_caller]
+    pub fn split_off(&mut self, at: usize) -> Result<Self> {
+        const ACTION: &str = "split a buffer";
+        let Slice { offset, len, .. } = self.slice(at..)?;
+        let memory = handle::enter(&self.handle, ACTION)?;
+        if memory.was_recorded.load(Relaxed) {
+            let reason = "it was given to a recorder; split it before that";
+            return Err(Error::invalid(ACTION, reason).about(&self.handle));
+        }
+        let (part, whole) = memory.fork(self.handle.id());
+        let spec = NodeSpec::new("buffer part").parent(whole);
+        let handle = handle::insert(self.handle.graph(), spec, part, ACTION)?;
+        self.len = at;
+        Ok(Self { handle, offset, len, element: PhantomData })
+    }
+
+    /// The same bytes as elements of another type.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Slice::cast`]. The buffer comes back with the error, and `?` drops it.
+    #[allow(clippy::result_large_err, reason = "the buffer is as large either way")]
+    pub fn cast<U: Plain + Pod>(self) -> Result<Buffer<U>, (Error, Self)>
+    where
+        T: Pod,
+    {
+        match Slice::from(&self).cast::<U>() {
+            Ok(Slice { offset, len, .. }) => {
+                Ok(Buffer { handle: self.handle, offset, len, element: PhantomData })
+            }
+            Err(error) => Err((error, self)),
+        }
+    }
 }
 
 common_methods!(Buffer<T: Plain>);
 
-/// A range of a [`Buffer`] that is read. A `&Buffer` converts to one that covers it all.
-#[derive(Clone, Copy)]
-pub struct Slice<'a, T: Plain> {
-    buffer: &'a Buffer<T>,
-    start: usize,
-    len: usize,
-}
-
-/// A range of a [`Buffer`] that is written. A `&mut Buffer` converts to one that covers it all.
-#[derive(Debug)]
-pub struct SliceMut<'a, T: Plain>(pub(crate) Slice<'a, T>);
-
-impl<'a, T: Plain> Slice<'a, T> {
-    /// The number of its elements.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether it has no element.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    #[inline]
-    pub(crate) fn region(&self, access: Access) -> Region<'a> {
-        let (offset, bytes) = (self.start * size_of::<T>(), self.len * size_of::<T>());
-        Region { handle: &self.buffer.handle, offset, bytes, access }
-    }
-}
-
-impl<'a, T: Plain> SliceMut<'a, T> {
-    /// The number of its elements.
-    pub fn len(&self) -> usize {
-        self.0.len
-    }
-
-    /// Whether it has no element.
-    pub fn is_empty(&self) -> bool {
-        self.0.len == 0
-    }
-
-    #[inline]
-    pub(crate) fn region(&self) -> Region<'a> {
-        self.0.region(Access::Write)
+impl<T: Plain> From<(Error, Buffer<T>)> for Error {
+    fn from((error, _): (Error, Buffer<T>)) -> Self {
+        error
     }
 }
 
 impl<'a, T: Plain> From<&'a Buffer<T>> for Slice<'a, T> {
     #[inline]
     fn from(buffer: &'a Buffer<T>) -> Self {
-        Self { buffer, start: 0, len: buffer.len }
+        Self::new(&buffer.handle, buffer.offset, buffer.len)
     }
 }
 
@@ -195,67 +181,5 @@ impl<'a, T: Plain> From<&'a mut Buffer<T>> for SliceMut<'a, T> {
     #[inline]
     fn from(buffer: &'a mut Buffer<T>) -> Self {
         Self(Slice::from(&*buffer))
-    }
-}
-
-impl<T: Plain> fmt::Debug for Slice<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}[{}..{}]", self.buffer, self.start, self.start + self.len)
-    }
-}
-
-/// Bytes of a buffer that are in bounds, and what is done to them.
-#[derive(Clone, Copy)]
-pub(crate) struct Region<'a> {
-    pub(crate) handle: &'a Handle<MemoryNode>,
-    pub(crate) offset: usize,
-    pub(crate) bytes: usize,
-    pub(crate) access: Access,
-}
-
-impl<'a> Region<'a> {
-    /// Takes a pass on the buffer, and orders `queue` after the work that must come first.
-    #[inline(always)]
-    pub(crate) fn enter(
-        &self,
-        queue: &QueueNode,
-        action: &'static str,
-    ) -> Result<Pass<'a, MemoryNode>> {
-        let memory = handle::enter(self.handle, action)?;
-        queue.shared.expect_own(&memory.shared, "buffer", action)?;
-        memory.usage.order(queue, self.access, action)?;
-        Ok(memory)
-    }
-
-    /// Where the bytes start, or `None` if there are none.
-    #[inline]
-    pub(crate) fn start<'m>(&self, memory: &'m MemoryNode) -> Option<At<'m>> {
-        memory
-            .raw
-            .as_ref()
-            .filter(|_| self.bytes > 0)
-            .map(|memory| At { memory, offset: self.offset })
-    }
-}
-
-impl Resource for MemoryNode {
-    fn drain(&self) -> Result<Drain, Failure> {
-        self.usage.drain(&self.shared)
-    }
-
-    fn release(self) -> Result<(), Failure> {
-        self.owner
-            .release_or(&self.shared, |driver| self.raw.map_or(Ok(()), |raw| driver.free(&raw)))
-    }
-
-    #[inline]
-    fn release_in_place(&mut self) -> bool {
-        let Self { shared, raw, usage, owner } = self;
-        let Some(raw) =
-            raw.as_ref().filter(|_| shared.driver.frees_in_order() && !owner.is_borrowed())
-        else {
-            return false;
-        };
-        usage.sole_lane().is_some_and(|lane| shared.lanes.get(lane).try_free(shared, raw))
     }
 }

@@ -5,13 +5,14 @@
 //! never runs code of ours, or of a plugin that has been unloaded.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 
-use lastcall_shutdown::{Completion, Drain, Failure, NodeSpec, Resource};
+use lastcall_shutdown::{Completion, Drain, Failure, Graph, Refusal, Resource};
 
-use crate::backend::RawEvent;
+use crate::promise::Promise;
 use crate::shared::Shared;
+use crate::waiters::{Waiter, Waiters};
 use crate::{Error, Event, Result, handle};
 
 const ACTION: &str = "wait for an event";
@@ -29,42 +30,54 @@ impl Event {
     /// If this fails, the callback is dropped without being run.
     #[track_caller]
     pub fn on_complete(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        let (event, graph) = (handle::enter(&self.handle, ACTION)?, self.handle.graph());
-        let completion = graph
-            .callback(|outcome: Option<_>| {
-                callback(outcome.unwrap_or(Err(Error::ShutDown { action: ACTION })))
-            })
-            .map_err(|refusal| Error::refused(ACTION, refusal))?;
-        let watch = Watch {
-            shared: event.shared.clone(),
-            event: event.raw.clone(),
-            completion: Mutex::new(Some(completion)),
-        };
-        // Dropping the handle starts the watch. If it is refused, dropping the completion runs
-        // the callback with `ShutDown`.
-        let _ = graph.insert(NodeSpec::new("callback").parent(self.handle.id()).watcher(), watch);
+        self.watch(None, |graph| graph.callback(|outcome| callback(or_shut_down(outcome))))
+    }
+
+    /// Gives the event's outcome to the callback that `register` adds.
+    #[track_caller]
+    fn watch(
+        &self,
+        future: Option<Weak<dyn Send + Sync>>,
+        register: impl FnOnce(&Graph) -> Result<Completion<Result<()>>, Refusal>,
+    ) -> Result<()> {
+        let event = handle::enter(&self.handle, ACTION)?;
+        let graph = self.handle.graph();
+        let completion = register(graph).map_err(|refusal| Error::refused(ACTION, refusal))?;
+        let shared = &event.shared;
+        let timeline = event.mark.timeline;
+        // This spares it the wait for the next poll. A failure is left for that poll to find.
+        if shared.check().is_ok() && event.poll().unwrap_or(false) {
+            completion.complete(Ok(()));
+            return Ok(());
+        }
+        let waiters = shared.waiters.get_or_init(timeline, Waiters::default);
+        if waiters.add(Waiter { mark: event.mark.clone(), completion, future }) {
+            let watch = Watch { shared: shared.clone(), timeline };
+            // Dropping the handle starts the watch.
+            if graph.insert(shared.child("callback").watcher(), watch).is_err() {
+                waiters.cancel();
+            }
+        }
         Ok(())
     }
 }
 
-/// A child of an event's node, which therefore outlives it.
+fn or_shut_down(outcome: Option<Result<()>>) -> Result<()> {
+    outcome.unwrap_or(Err(Error::ShutDown { action: ACTION }))
+}
+
+/// Serves the waiters of one timeline, until there is none.
 struct Watch {
     shared: Arc<Shared>,
-    event: Arc<RawEvent>,
-    completion: Mutex<Option<Completion<Result<()>>>>,
+    timeline: usize,
 }
 
 impl Resource for Watch {
     fn drain(&self) -> Result<Drain, Failure> {
-        let outcome = match self.shared.call(ACTION, |driver| driver.is_complete(&self.event)) {
-            Ok(false) => return Ok(Drain::Pending),
-            outcome => outcome.map(drop),
-        };
-        let completion = self.completion.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(completion) = completion {
-            completion.complete(outcome);
-        }
-        Ok(Drain::Done)
+        let Self { shared, timeline } = self;
+        let waiters = shared.waiters.get_or_init(*timeline, Waiters::default);
+        let timeline = shared.timelines.get(*timeline);
+        Ok(waiters.serve(|mark| shared.call(ACTION, |_| timeline.poll_mark(mark))))
     }
 
     fn release(self) -> Result<(), Failure> {
@@ -72,7 +85,8 @@ impl Resource for Watch {
     }
 }
 
-/// An [`Event`] that is being awaited. It works on any executor.
+/// An [`Event`] that is being awaited. It works on any executor, in a callback too, and needs no
+/// [`Runtime::poll`](crate::Runtime::poll).
 ///
 /// ```no_run
 /// # async fn run(queue: lastcall::Queue) -> lastcall::Result<()> {
@@ -83,13 +97,7 @@ impl Resource for Watch {
 #[derive(Debug)]
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct EventFuture {
-    state: Arc<Mutex<State>>,
-}
-
-#[derive(Debug, Default)]
-struct State {
-    outcome: Option<Result<()>>,
-    waker: Option<Waker>,
+    state: Arc<Promise<Result<()>>>,
 }
 
 impl IntoFuture for &Event {
@@ -97,17 +105,17 @@ impl IntoFuture for &Event {
     type IntoFuture = EventFuture;
 
     fn into_future(self) -> EventFuture {
-        fn finish(state: &Mutex<State>, outcome: Result<()>) {
-            let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
-            state.outcome = Some(outcome);
-            let waker = state.waker.take();
-            drop(state);
-            waker.into_iter().for_each(Waker::wake);
-        }
-        let state = Arc::<Mutex<State>>::default();
-        let shared = state.clone();
-        if let Err(error) = self.on_complete(move |outcome| finish(&shared, outcome)) {
-            finish(&state, Err(error));
+        let state = Arc::new(Promise::new());
+        let future = Arc::downgrade(&state);
+        let watched = self.watch(Some(future.clone()), |graph| {
+            graph.waker_callback(move |outcome| {
+                if let Some(state) = future.upgrade() {
+                    state.fulfil(or_shut_down(outcome));
+                }
+            })
+        });
+        if let Err(error) = watched {
+            state.fulfil(Err(error));
         }
         EventFuture { state }
     }
@@ -126,11 +134,6 @@ impl Future for EventFuture {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(outcome) = &state.outcome {
-            return Poll::Ready(outcome.clone());
-        }
-        state.waker = Some(context.waker().clone());
-        Poll::Pending
+        self.state.poll(context)
     }
 }

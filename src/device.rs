@@ -1,40 +1,30 @@
-//! Finding devices, and what each says of itself.
+//! What a device says of itself.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::hash::{Hash, Hasher};
 
-use lastcall_shutdown::{Graph, fork_generation};
+use lastcall_shutdown::Graph;
 
-use crate::backend::{self, Adapter, DeviceInfo, Discovery};
-use crate::{Error, Result, Runtime};
-
-const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::OpenCl];
-
-/// The kind of driver behind a device. It prints as in a device's id: `cuda` or `opencl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Backend {
-    /// NVIDIA's driver, for CUDA 12.0 or later.
-    Cuda,
-    /// Any driver for OpenCL 1.2 or later.
-    OpenCl,
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cuda => "cuda",
-            Self::OpenCl => "opencl",
-        })
-    }
-}
+use crate::backend::{Adapter, Backend, DeviceInfo, DeviceKind, Feature};
+use crate::{Error, Result, shared};
 
 /// A device, as one runtime sees it. It prints as its id and name: `cuda:0 (NVIDIA H100)`.
+///
+/// Two are equal if they have the same [id](Self::id), whatever their runtimes.
+///
+/// ```
+/// use lastcall::{Feature, Runtime};
+///
+/// for device in Runtime::new().devices()? {
+///     let doubles = if device.supports(Feature::Double) { "with" } else { "without" };
+///     println!("{device}: {:?}, {} MiB, {doubles} doubles", device.kind(), device.memory() >> 20);
+/// }
+/// # Ok::<(), lastcall::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device {
     pub(crate) graph: Graph,
-    pub(crate) adapter: Arc<dyn Adapter>,
+    pub(crate) adapter: &'static dyn Adapter,
 }
 
 impl Device {
@@ -43,7 +33,7 @@ impl Device {
         self.info().backend
     }
 
-    /// What [`Runtime::device`] and `LASTCALL_DEVICE` call it, such as `opencl:1`.
+    /// What [`Runtime::device`](crate::Runtime::device) and `LASTCALL_DEVICE` call it, such as `opencl:1`.
     pub fn id(&self) -> String {
         format!("{}:{}", self.backend(), self.info().index)
     }
@@ -51,6 +41,79 @@ impl Device {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.info().name
+    }
+
+    /// Its maker's name.
+    pub fn vendor(&self) -> &str {
+        &self.info().vendor
+    }
+
+    /// What sort of processor it is.
+    pub fn kind(&self) -> DeviceKind {
+        self.info().kind
+    }
+
+    /// Whether it has a feature. A call that needs one that it lacks is [`Error::Unsupported`].
+    pub fn supports(&self, feature: Feature) -> bool {
+        self.info().has(feature)
+    }
+
+    /// Its OpenCL extensions, such as `cl_khr_fp16`. CUDA has none.
+    pub fn extensions(&self) -> &[String] {
+        &self.info().extensions
+    }
+
+    /// The major and minor number of its compute capability, if it is NVIDIA's.
+    pub fn compute_capability(&self) -> Option<(u32, u32)> {
+        self.info().compute_capability
+    }
+
+    /// The number of threads that run in step, on NVIDIA's and AMD's GPUs. For others see a
+    /// kernel's [preferred multiple](crate::KernelAttributes::preferred_multiple).
+    pub fn warp_size(&self) -> Option<u32> {
+        self.info().warp_size
+    }
+
+    /// The most threads in a group. A [kernel](crate::Kernel::max_group_size) may allow fewer.
+    pub fn max_group_size(&self) -> usize {
+        self.info().max_group_threads
+    }
+
+    /// The most threads along each axis of a group.
+    pub fn max_group_dims(&self) -> [usize; 3] {
+        self.info().max_group
+    }
+
+    /// The most groups along each axis of a grid.
+    pub fn max_groups(&self) -> [usize; 3] {
+        self.info().max_groups
+    }
+
+    /// The most bytes of [local](crate::Local) (CUDA's shared) memory that a group may have.
+    pub fn local_memory(&self) -> usize {
+        self.info().max_local_bytes
+    }
+
+    /// The most bytes that one buffer may have.
+    pub fn max_allocation(&self) -> u64 {
+        self.info().max_allocation
+    }
+
+    /// Each buffer that it allocates starts at a multiple of this many bytes.
+    pub fn alignment(&self) -> usize {
+        self.info().alignment
+    }
+
+    /// The bytes of the driver's answer to any other question: a `CUdevice_attribute`, or a
+    /// `cl_device_info` or `cl_platform_info`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Driver`] if the driver does not know the number.
+    pub fn attribute(&self, number: u32) -> Result<Vec<u8>> {
+        const ACTION: &str = "ask for an attribute";
+        let _pass = self.graph.enter().map_err(|refusal| Error::refused(ACTION, refusal))?;
+        self.adapter.ask(number).map_err(|error| shared::explain(self.info(), ACTION, error))
     }
 
     /// The version of its driver. For CUDA, the newest CUDA that the driver runs.
@@ -78,9 +141,35 @@ impl Device {
         self.info().pci_address.as_deref()
     }
 
+    /// A kernel uses a [slice](crate::Buffer::slice) in place if it starts at a multiple of this many
+    /// bytes. That is 1 on CUDA, and often 128 on OpenCL. It is `None` on NVIDIA's OpenCL and on
+    /// PoCL 6 or later, whose sub-buffers crash.
+    ///
+    /// A slice that starts where its buffer does is always used in place. Any other is copied for
+    /// each launch, up to [`Limit::SliceCopyBytes`](crate::Limit::SliceCopyBytes), and a context
+    /// logs a warning for its first. On OpenCL that is also so for the slices of a borrowed buffer,
+    /// and past a buffer's first 1,024 different ones.
+    pub fn slice_alignment(&self) -> Option<usize> {
+        self.info().slice_alignment
+    }
+
     #[inline]
-    pub(crate) fn info(&self) -> &DeviceInfo {
+    pub(crate) fn info(&self) -> &'static DeviceInfo {
         self.adapter.info()
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.info(), other.info())
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.backend(), self.info().index).hash(state);
     }
 }
 
@@ -93,115 +182,5 @@ impl fmt::Display for Device {
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Device({self})")
-    }
-}
-
-impl Runtime {
-    /// Every device that works, CUDA's first. The first call in a process loads the drivers.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoDevice`] if there is none. It says what was tried, and what to install.
-    pub fn devices(&self) -> Result<Vec<Device>> {
-        let mut devices = Vec::new();
-        for backend in BACKENDS {
-            devices.extend(self.devices_of(backend)?);
-        }
-        if devices.is_empty() {
-            return Err(self.no_device("no CUDA or OpenCL device was found".into()));
-        }
-        Ok(devices)
-    }
-
-    /// The device that `LASTCALL_DEVICE` names. Without that, the first CUDA device, or else the
-    /// first OpenCL GPU, or else the first OpenCL device.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoDevice`], or [`Error::InvalidSetting`] if the variable is no device id.
-    pub fn default_device(&self) -> Result<Device> {
-        let setting = std::env::var_os("LASTCALL_DEVICE").unwrap_or_default();
-        let setting = setting.to_string_lossy();
-        if !setting.trim().is_empty() {
-            return self.device(&setting).map_err(|error| match error {
-                Error::InvalidArgument { reason, .. } => {
-                    Error::InvalidSetting { reason: format!("LASTCALL_DEVICE: {reason}") }
-                }
-                Error::NoDevice { reason, problems } => {
-                    Error::NoDevice { reason: format!("LASTCALL_DEVICE: {reason}"), problems }
-                }
-                error => error,
-            });
-        }
-        for backend in BACKENDS {
-            let best =
-                self.devices_of(backend)?.into_iter().min_by_key(|device| !device.info().is_gpu);
-            if let Some(device) = best {
-                return Ok(device);
-            }
-        }
-        Err(self.no_device("no CUDA or OpenCL device was found".into()))
-    }
-
-    /// The device with an id such as `cuda:0` or `opencl:1`. A backend's name alone means its
-    /// first device. Letter case and spaces do not matter.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::InvalidArgument`] if it is no id, and [`Error::NoDevice`] if no device has it.
-    pub fn device(&self, id: &str) -> Result<Device> {
-        let (name, index) = id.split_once(':').unwrap_or((id, "0"));
-        let backend = BACKENDS
-            .into_iter()
-            .find(|backend| backend.to_string().eq_ignore_ascii_case(name.trim()));
-        let Some((backend, index)) = backend.zip(index.trim().parse::<usize>().ok()) else {
-            let reason = format!("{id:?} is not a device id, such as `cuda:0` or `opencl:1`");
-            return Err(Error::invalid("find a device", reason));
-        };
-        let found =
-            self.devices_of(backend)?.into_iter().find(|device| device.info().index == index);
-        found.ok_or_else(|| {
-            let others: Vec<_> = self.devices().iter().flatten().map(Device::to_string).collect();
-            let others = if others.is_empty() { "none".into() } else { others.join(", ") };
-            self.no_device(format!(
-                "there is no device {backend}:{index}; the devices are: {others}"
-            ))
-        })
-    }
-
-    /// One sentence for each driver, platform or device that was tried and does not work.
-    pub fn driver_problems(&self) -> Result<Vec<String>> {
-        let mut problems = Vec::new();
-        for backend in BACKENDS {
-            let found = &self.discover(backend)?.problems;
-            problems.extend(found.iter().map(|problem| format!("{backend}: {problem}")));
-        }
-        Ok(problems)
-    }
-
-    fn no_device(&self, reason: String) -> Error {
-        self.driver_problems()
-            .map_or_else(|error| error, |problems| Error::NoDevice { reason, problems })
-    }
-
-    fn devices_of(&self, backend: Backend) -> Result<Vec<Device>> {
-        let device =
-            |adapter: &Arc<_>| Device { graph: self.graph().clone(), adapter: Arc::clone(adapter) };
-        Ok(self.discover(backend)?.devices.iter().map(device).collect())
-    }
-
-    fn discover(&self, backend: Backend) -> Result<&'static Discovery> {
-        const NEVER: u64 = u64::MAX;
-        /// The fork generation in which a driver was first started.
-        static STARTED: AtomicU64 = AtomicU64::new(NEVER);
-
-        self.check_settings()?;
-        let _pass =
-            self.graph().enter().map_err(|refusal| Error::refused("list devices", refusal))?;
-        let now = fork_generation().into();
-        match STARTED.compare_exchange(NEVER, now, Ordering::SeqCst, Ordering::SeqCst) {
-            Err(then) if then != now => Err(Error::Forked),
-            _ => Ok(backend::discover(backend)),
-        }
     }
 }

@@ -1,14 +1,18 @@
 //! What can go wrong, in words that name the cause.
 
 use std::fmt;
+use std::sync::Arc;
 
-use lastcall_shutdown::Refusal;
+use lastcall_shutdown::{Handle, Refusal, Resource};
 
 /// The result of every fallible call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// An error of this crate. Match the variants with `{ .. }`, as they may gain fields.
-#[derive(Clone, Debug, thiserror::Error)]
+/// An error of this crate. Match its [`kind`](Self::kind), or the variants with `{ .. }`, as they
+/// may gain fields.
+///
+/// Its `Debug` is its message, so that one which `main` returns or `unwrap` prints reads as prose.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The runtime was shut down, or the process is exiting.
@@ -52,31 +56,37 @@ pub enum Error {
     },
 
     /// The call was refused, and changed nothing.
-    #[error("cannot {action}: {reason}")]
+    #[error("cannot {action}{label}: {reason}")]
     #[non_exhaustive]
     InvalidArgument {
         /// What was being done.
         action: &'static str,
+        #[doc(hidden)]
+        label: Label,
         /// What is wrong with the argument.
         reason: String,
     },
 
     /// The backend or its driver cannot do this.
-    #[error("cannot {action}: {reason}")]
+    #[error("cannot {action}{label}: {reason}")]
     #[non_exhaustive]
     Unsupported {
         /// What was being done.
         action: &'static str,
+        #[doc(hidden)]
+        label: Label,
         /// What is lacking.
         reason: String,
     },
 
     /// A handle was given to a call on another context.
-    #[error("cannot {action} in {expected}: the {kind} belongs to {found}")]
+    #[error("cannot {action} in {expected}: the {kind}{label} belongs to {found}")]
     #[non_exhaustive]
     WrongContext {
         /// What was being done.
         action: &'static str,
+        #[doc(hidden)]
+        label: Label,
         /// What kind of handle it was.
         kind: &'static str,
         /// The context of the call.
@@ -146,11 +156,13 @@ pub enum Error {
     },
 
     /// Any other failure of a driver.
-    #[error("cannot {action} on {device}: {call} returned {name} ({code})")]
+    #[error("cannot {action}{label} on {device}: {call} returned {name} ({code})")]
     #[non_exhaustive]
     Driver {
         /// What was being done.
         action: &'static str,
+        #[doc(hidden)]
+        label: Label,
         /// The device.
         device: String,
         /// The driver's function.
@@ -162,7 +174,60 @@ pub enum Error {
     },
 }
 
+macro_rules! kinds {
+    ($($variant:ident)*) => {
+        /// The variant of an [`Error`], without its details.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $(#[doc = concat!("[`Error::", stringify!($variant), "`].")] $variant,)*
+        }
+
+        impl Error {
+            /// What sort of error it is.
+            pub fn kind(&self) -> ErrorKind {
+                match self {
+                    $(Self::$variant { .. } => ErrorKind::$variant,)*
+                }
+            }
+        }
+    };
+}
+kinds! {
+    ShutDown Released Forked NoDevice InvalidSetting InvalidArgument Unsupported WrongContext
+    UnknownKernel OutOfMemory Build DeviceFault ContextLost Panicked Driver
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 impl Error {
+    /// The label of the object that the error is about, if it is about one that has a label.
+    pub fn label(&self) -> Option<&str> {
+        match self {
+            Self::InvalidArgument { label, .. }
+            | Self::Unsupported { label, .. }
+            | Self::WrongContext { label, .. }
+            | Self::Driver { label, .. } => label.0.as_deref().map(String::as_str),
+            _ => None,
+        }
+    }
+
+    /// Gives it an object's label, unless it has one. A wrong context is about its own object alone.
+    #[cold]
+    pub(crate) fn about<T: Resource>(mut self, object: &Handle<T>) -> Self {
+        if let Self::InvalidArgument { label: label @ Label(None), .. }
+        | Self::Unsupported { label: label @ Label(None), .. }
+        | Self::Driver { label: label @ Label(None), .. } = &mut self
+        {
+            *label = Label::of(object);
+        }
+        self
+    }
+
     #[cold]
     pub(crate) fn refused(action: &'static str, refusal: Refusal) -> Self {
         match refusal {
@@ -184,7 +249,12 @@ impl Error {
 
     #[cold]
     pub(crate) fn invalid(action: &'static str, reason: impl Into<String>) -> Self {
-        Self::InvalidArgument { action, reason: reason.into() }
+        Self::InvalidArgument { action, label: Label::NONE, reason: reason.into() }
+    }
+
+    #[cold]
+    pub(crate) fn unsupported(action: &'static str, reason: impl Into<String>) -> Self {
+        Self::Unsupported { action, label: Label::NONE, reason: reason.into() }
     }
 }
 
@@ -206,6 +276,24 @@ pub struct BuildError {
     pub device: String,
     /// The version of its driver.
     pub driver_version: String,
+}
+
+/// The label of the object that an error is about. It is one word, to keep every `Result` small.
+#[derive(Clone, Debug)]
+pub struct Label(Option<Arc<String>>);
+
+impl Label {
+    pub(crate) const NONE: Self = Self(None);
+
+    pub(crate) fn of<T: Resource>(object: &Handle<T>) -> Self {
+        Self(object.label().map(Arc::new))
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|label| write!(f, " {label:?}"))
+    }
 }
 
 struct Lines<'a>(&'a [String]);
@@ -236,7 +324,9 @@ impl fmt::Display for Kernels<'_> {
         let Some(names) = self.0 else { return Ok(()) };
         write!(f, "; it has {}", if names.is_empty() { "none".into() } else { names.join(", ") })?;
         if names.iter().any(|name| name.starts_with("_Z")) {
-            f.write_str(" (declare a kernel `extern \"C\"` to keep its name)")?;
+            f.write_str(
+                " (declare a kernel `extern \"C\"`, or name it in `Source::cuda_instance`)",
+            )?;
         }
         Ok(())
     }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use lastcall_shutdown::{Drain, Failure, Handle, Resource};
 
-use crate::backend::{self, Driver, RawEvent};
+use crate::backend::{self, DriverError};
 use crate::handle::{self, common_methods};
 use crate::shared::Shared;
-use crate::work::Usage;
+use crate::track::{Access, Awaited, Mark, Timeline, Usage};
 use crate::{Queue, Result};
 
 /// The point at which all earlier work of a queue has ended. Clones share it.
@@ -21,8 +21,26 @@ pub struct Event {
 
 pub(crate) struct EventNode {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) raw: Arc<RawEvent>,
+    pub(crate) mark: Arc<Mark>,
+    is_timed: bool,
+    /// The queues that wait for it.
     usage: Usage,
+}
+
+impl EventNode {
+    fn timeline(&self) -> &Timeline {
+        self.shared.timelines.get(self.mark.timeline)
+    }
+
+    fn wait(&self) -> backend::Result<()> {
+        self.shared.driver.wait(self.mark.event())?;
+        self.timeline().reached(self.mark.serial);
+        Ok(())
+    }
+
+    pub(crate) fn poll(&self) -> backend::Result<bool> {
+        self.timeline().poll_mark(&self.mark)
+    }
 }
 
 impl Queue {
@@ -30,10 +48,14 @@ impl Queue {
     #[track_caller]
     pub fn record(&self) -> Result<Event> {
         const ACTION: &str = "record an event";
-        let queue = self.enter_uncaptured(ACTION)?;
-        let raw = Arc::new(queue.submit(ACTION, |driver, queue| driver.record(queue, true))?);
+        let queue = self.enter(ACTION)?;
+        let mark = queue.shared.call(ACTION, |_| match queue.timeline.mark(queue.is_timed)? {
+            Awaited::Mark(mark) => Ok(mark),
+            Awaited::Nothing | Awaited::EndOfCapture => Err(Timeline::captured()),
+        })?;
+        let is_timed = queue.is_timed;
         let node =
-            EventNode { shared: queue.shared.clone(), raw, usage: Usage::written_by(queue.lane) };
+            EventNode { shared: queue.shared.clone(), mark, is_timed, usage: Usage::default() };
         Ok(Event {
             handle: handle::insert(self.handle.graph(), queue.shared.child("event"), node, ACTION)?,
         })
@@ -45,12 +67,13 @@ impl Queue {
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         const ACTION: &str = "make a queue wait";
         {
-            let (queue, node) =
-                (self.enter_uncaptured(ACTION)?, handle::enter(&event.handle, ACTION)?);
+            let queue = self.enter_uncaptured(ACTION)?;
+            let node = handle::enter(&event.handle, ACTION)?;
             if Arc::ptr_eq(&queue.shared, &node.shared) {
-                node.usage.add(queue.lane);
-                return queue
-                    .submit(ACTION, |driver, queue| driver.wait_on_device(queue, &node.raw));
+                let wait = || queue.timeline.wait_for(&queue.raw, &node.mark);
+                let serial = queue.shared.call(ACTION, |_| wait())?;
+                node.usage.note(&queue.timeline, serial, Access::Read);
+                return Ok(());
             }
         }
         event.wait()
@@ -60,12 +83,12 @@ impl Queue {
 impl Event {
     /// Blocks until the event completes.
     pub fn wait(&self) -> Result<()> {
-        self.call("wait for an event", |driver, event| driver.wait(event))
+        self.call("wait for an event", EventNode::wait)
     }
 
     /// Whether the event has completed. It does not block.
     pub fn is_complete(&self) -> Result<bool> {
-        self.call("poll an event", |driver, event| driver.is_complete(event))
+        self.call("poll an event", EventNode::poll)
     }
 
     /// Blocks until the event completes or `timeout` has passed, and returns whether it completed.
@@ -89,27 +112,31 @@ impl Event {
     /// # Errors
     ///
     /// [`Error::WrongContext`](crate::Error::WrongContext) if their contexts differ.
-    /// [`Error::Unsupported`](crate::Error::Unsupported) if the driver does not time events, as
-    /// rusticl 22 and Intel's 2021 CPU runtime do not.
+    /// [`Error::Unsupported`](crate::Error::Unsupported) if a queue was made without
+    /// [timing](crate::QueueBuilder::timing), or the driver does not time events, as rusticl 22 and
+    /// Intel's 2021 CPU runtime do not.
     pub fn elapsed_since(&self, start: &Event) -> Result<Duration> {
         const ACTION: &str = "time two events";
-        let (end, start) =
-            (handle::enter(&self.handle, ACTION)?, handle::enter(&start.handle, ACTION)?);
-        end.shared.expect_own(&start.shared, "event", ACTION)?;
+        let first = &start.handle;
+        let (end, start) = (handle::enter(&self.handle, ACTION)?, handle::enter(first, ACTION)?);
+        end.shared.expect_own(&start.shared, first, "event", ACTION)?;
         end.shared.call(ACTION, |driver| {
-            driver.wait(&start.raw)?;
-            driver.wait(&end.raw)?;
-            driver.elapsed(&start.raw, &end.raw)
+            if !start.is_timed || !end.is_timed {
+                return Err(DriverError::unsupported("a queue was made without timing"));
+            }
+            start.wait()?;
+            end.wait()?;
+            driver.elapsed(start.mark.event(), end.mark.event())
         })
     }
 
     fn call<T>(
         &self,
         action: &'static str,
-        call: impl FnOnce(&dyn Driver, &RawEvent) -> backend::Result<T>,
+        call: impl FnOnce(&EventNode) -> backend::Result<T>,
     ) -> Result<T> {
         let event = handle::enter(&self.handle, action)?;
-        event.shared.call(action, |driver| call(driver, &event.raw))
+        event.shared.call(action, |_| call(&event))
     }
 }
 
@@ -117,16 +144,16 @@ common_methods!(Event);
 
 impl Resource for EventNode {
     fn drain(&self) -> Result<Drain, Failure> {
-        // One that has completed need not wait for what its queue was given later.
-        if self.usage.sole_lane().is_some()
-            && self.shared.driver.is_complete(&self.raw).unwrap_or(false)
-        {
-            return Ok(Drain::NotNeeded);
+        let timeline = self.timeline();
+        // If its own event cannot be polled, a later one serves.
+        let polled = self.poll().or_else(|_| timeline.poll(self.mark.serial));
+        if !self.shared.polled(timeline, polled)? {
+            return Ok(Drain::Pending);
         }
-        self.usage.drain(&self.shared)
+        self.shared.drain(&self.usage)
     }
 
     fn release(self) -> Result<(), Failure> {
-        self.shared.released(self.shared.driver.release_event(&self.raw))
+        self.shared.released(self.mark.release())
     }
 }

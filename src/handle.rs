@@ -1,6 +1,8 @@
 //! What every typed handle does with its node.
 
-use lastcall_shutdown::{Graph, Handle, NodeSpec, Pass, Resource};
+use std::sync::Arc;
+
+use lastcall_shutdown::{Failure, Graph, Handle, NodeSpec, Pass, Resource};
 
 use crate::{Error, Result};
 
@@ -31,11 +33,21 @@ pub(crate) fn insert<T: Resource>(
     })
 }
 
+/// Takes a raw object for its release. Whatever shared it was released before.
+pub(crate) fn unshare<T>(object: Arc<T>) -> Result<T, Failure> {
+    Arc::into_inner(object).ok_or_else(|| Failure::abandon("another object still refers to it"))
+}
+
 /// Gives a type with a `handle` field its label methods and its `Debug`.
 macro_rules! common_methods {
     ($name:ident $(<$type:ident: $($bound:path)|+>)?) => {
         impl$(<$type: 'static $(+ $bound)+>)? $name$(<$type>)? {
-            /// Sets the label that reports and leak tests show for this object.
+            /// Its label, if it has one and is unreleased.
+            pub fn label(&self) -> Option<String> {
+                self.handle.label()
+            }
+
+            /// Sets the label that errors, reports and leak tests show for this object.
             pub fn set_label(&self, label: &str) {
                 self.handle.set_label(label);
             }

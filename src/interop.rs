@@ -2,71 +2,34 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::Arc;
 
-use lastcall_shutdown::{Failure, Handle, NodeSpec, Pass, Resource};
+use lastcall_shutdown::{Handle, Pass, Resource};
 
-use crate::backend::{self, Binding, Driver};
-use crate::buffer::{MemoryNode, Region};
+use crate::backend::Binding;
+use crate::memory::{MemoryNode, Origin};
+use crate::owner::Owner;
 use crate::plain::byte_len;
+use crate::region::Region;
 use crate::shared::Shared;
-use crate::work::{Access, Usage};
-use crate::{Buffer, Context, Device, Error, Event, Plain, Program, Queue, Result, Slice, handle};
+use crate::track::{Access, Block};
+use crate::{
+    Buffer, Context, Device, Error, Event, Kernel, Plain, Program, Queue, Result, Slice, SliceMut,
+    handle,
+};
 
 const LEND: &str = "reach a raw handle";
-
-/// Who owns a driver object: the library, or the host, through a value that keeps it alive.
-pub(crate) struct Owner(Option<Box<Lender>>);
-
-struct Lender {
-    /// Never locked: the mutex only makes the value `Sync`.
-    _value: Mutex<Box<dyn Send>>,
-    has_drop: bool,
-}
-
-impl Owner {
-    #[inline]
-    pub(crate) fn none() -> Self {
-        Self(None)
-    }
-
-    fn host<O: Send + 'static>(value: O) -> Self {
-        let has_drop = std::mem::needs_drop::<O>();
-        Self(Some(Box::new(Lender { _value: Mutex::new(Box::new(value)), has_drop })))
-    }
-
-    #[inline]
-    pub(crate) fn is_borrowed(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// Dropping an owner is the host's own code.
-    pub(crate) fn describe(&self, spec: NodeSpec) -> NodeSpec {
-        if self.0.as_ref().is_some_and(|lender| lender.has_drop) { spec.on_host() } else { spec }
-    }
-
-    /// Drops the host's value with the context current, or else releases our own object.
-    pub(crate) fn release_or(
-        self,
-        shared: &Shared,
-        release: impl FnOnce(&dyn Driver) -> backend::Result<()>,
-    ) -> Result<(), Failure> {
-        match self.0 {
-            Some(lender) if lender.has_drop => shared.release_foreign(lender, |_| Ok(())),
-            Some(_) => Ok(()),
-            None => shared.released(release(&*shared.driver)),
-        }
-    }
-}
 
 /// A driver's own handle, which stays valid while this is alive.
 ///
 /// It is a pass, so shutdown waits for it. On CUDA the object's context is current meanwhile, and
 /// the thread gets its own back afterwards. Do not release the object, or keep a copy of the handle.
+/// Among handles of several contexts, the one that was made or read last has its context current.
 #[must_use = "the handle is valid only while this is alive"]
 pub struct RawHandle<'a> {
     value: usize,
-    _binding: Binding,
+    offset: usize,
+    binding: Binding,
     _passes: (Pass<'a>, Option<Pass<'a>>),
 }
 
@@ -78,17 +41,25 @@ impl<'a> RawHandle<'a> {
         let pass = handle::enter(handle, LEND)?;
         let (shared, value) = get(&pass);
         let binding = shared.call(LEND, |driver| driver.bind())?;
-        Ok(Self { value, _binding: binding, _passes: (Pass::erase(pass), None) })
+        Ok(Self { value, offset: 0, binding, _passes: (Pass::erase(pass), None) })
     }
 
     /// The handle as a pointer, which is what all are but a `CUdeviceptr`.
     pub fn as_ptr(&self) -> *mut c_void {
+        self.binding.make_current();
         self.value as *mut c_void
     }
 
     /// The handle as a number, such as a `CUdeviceptr`.
     pub fn as_u64(&self) -> u64 {
+        self.binding.make_current();
         self.value as u64
+    }
+
+    /// How many bytes into a `cl_mem` the range starts. It is 0 for any other handle: a
+    /// `CUdeviceptr` is the address of the range itself.
+    pub fn offset(&self) -> usize {
+        self.offset
     }
 }
 
@@ -149,7 +120,7 @@ impl Context {
         const ACTION: &str = "borrow a queue";
         let context = handle::enter(&self.handle, ACTION)?;
         // SAFETY: the contract is the caller's.
-        Queue::new(&context.shared, Owner::host(owner), |driver| unsafe {
+        Queue::new(&context.shared, Owner::host(owner), true, |driver| unsafe {
             driver.borrow_queue(queue as usize)
         })
     }
@@ -180,7 +151,7 @@ impl Context {
         };
         let (raw, owner) = ((bytes > 0).then(borrow).transpose()?, Owner::host(owner));
         let spec = owner.describe(shared.child("buffer").bytes(bytes as u64));
-        let node = MemoryNode { shared: shared.clone(), raw, usage: Usage::default(), owner };
+        let node = MemoryNode::new(shared, Arc::new(Block::new(raw)), Origin::Host(owner));
         Ok(Buffer::from_handle(handle::insert(self.handle.graph(), spec, node, ACTION)?, len))
     }
 }
@@ -194,16 +165,21 @@ impl Queue {
     /// Its `CUstream` or `cl_command_queue`. Work that is put on it is waited for like any other.
     pub fn raw(&self) -> Result<RawHandle<'_>> {
         RawHandle::new(&self.handle, |node| {
-            node.lane().expose();
+            node.timeline.expose();
             (&node.shared, node.raw.value())
         })
     }
 
     fn lend<'a>(&'a self, region: Region<'a>) -> Result<RawHandle<'a>> {
         let (mut raw, queue) = (self.raw()?, self.enter(LEND)?);
-        let memory = region.enter(&queue, LEND)?;
-        raw.value = memory.raw.as_ref().map_or(0, |memory| memory.value());
-        raw._passes.1 = Some(Pass::erase(memory));
+        let operand = region.enter(&queue, LEND)?;
+        // The queue is exposed now, so this use lasts through the caller's own work.
+        queue.submit(LEND, [operand.usage()], |_, _| Ok(()))?;
+        (raw.value, raw.offset) = operand.start().map_or((0, 0), |start| {
+            let address = queue.shared.driver.address(start);
+            address.map_or((start.memory.value(), start.offset), |address| (address, 0))
+        });
+        raw._passes.1 = Some(Pass::erase(operand.memory));
         Ok(raw)
     }
 }
@@ -211,21 +187,46 @@ impl Queue {
 impl<T: Plain> Buffer<T> {
     /// Its `CUdeviceptr` or `cl_mem`, for the caller to read on `queue`. It is null if empty.
     ///
+    /// A part that was [split off](Self::split_off) may have an [offset](RawHandle::offset).
     /// The queue is ordered after the last write, and the buffer outlives what is put on it.
     pub fn raw<'a>(&'a self, queue: &'a Queue) -> Result<RawHandle<'a>> {
-        queue.lend(Slice::from(self).region(Access::Read))
+        Slice::from(self).raw(queue)
     }
 
     /// As [`raw`](Self::raw), for the caller to write on `queue`.
     pub fn raw_mut<'a>(&'a mut self, queue: &'a Queue) -> Result<RawHandle<'a>> {
-        queue.lend(Slice::from(&*self).region(Access::Write))
+        SliceMut::from(self).raw_mut(queue)
+    }
+}
+
+impl<'a, T: Plain> Slice<'a, T> {
+    /// As [`Buffer::raw`]. On OpenCL, add the result's [offset](RawHandle::offset).
+    pub fn raw(self, queue: &'a Queue) -> Result<RawHandle<'a>> {
+        queue.lend(self.region(Access::Read))
+    }
+}
+
+impl<'a, T: Plain> SliceMut<'a, T> {
+    /// As [`Buffer::raw_mut`]. On OpenCL, add the result's [offset](RawHandle::offset).
+    pub fn raw_mut(self, queue: &'a Queue) -> Result<RawHandle<'a>> {
+        queue.lend(self.region())
+    }
+}
+
+impl Kernel {
+    /// Its `CUfunction`, or a `cl_kernel` whose arguments this library never sets. Launches made
+    /// through it must end before it is dropped.
+    pub fn raw(&self) -> Result<RawHandle<'_>> {
+        let kernel = handle::enter(&self.handle, LEND)?;
+        let raw = kernel.shared.call(LEND, |_| kernel.function.raw())?;
+        RawHandle::new(&self.handle, |node| (&node.shared, raw))
     }
 }
 
 impl Event {
     /// Its `CUevent` or `cl_event`.
     pub fn raw(&self) -> Result<RawHandle<'_>> {
-        RawHandle::new(&self.handle, |node| (&node.shared, node.raw.value()))
+        RawHandle::new(&self.handle, |node| (&node.shared, node.mark.event().value()))
     }
 }
 

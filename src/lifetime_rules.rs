@@ -16,6 +16,80 @@
 //! }
 //! ```
 //!
+//! A buffer is out of reach while its halves are:
+//!
+//! ```compile_fail,E0502
+//! fn f(queue: &lastcall::Queue, data: &mut lastcall::Buffer<u8>) -> lastcall::Result<()> {
+//!     let (left, _) = data.split_at_mut(1)?;
+//!     queue.download(&*data)?;
+//!     queue.fill(left, 0)
+//! }
+//! ```
+//!
+//! And a range while it is reborrowed:
+//!
+//! ```compile_fail,E0502
+//! fn f(queue: &lastcall::Queue, mut data: lastcall::SliceMut<u8>) -> lastcall::Result<()> {
+//!     queue.copy(data.slice(..1)?, data.reborrow())
+//! }
+//! ```
+//!
+//! A view is never written:
+//!
+//! ```compile_fail,E0277
+//! fn f(queue: &lastcall::Queue, view: &mut lastcall::View<u8>) {
+//!     let _ = queue.fill(view, 0);
+//! }
+//! ```
+//!
+//! Only types without padding, and without invalid values, are cast:
+//!
+//! ```compile_fail,E0277
+//! #[derive(Clone, Copy)]
+//! struct Flag(bool);
+//! unsafe impl lastcall::Plain for Flag {}
+//!
+//! fn f(bytes: lastcall::Slice<u8>) {
+//!     let _ = bytes.cast::<Flag>();
+//! }
+//! ```
+//!
+//! The device writes no buffer that is mapped:
+//!
+//! ```compile_fail,E0502
+//! fn f(queue: &lastcall::Queue, data: &mut lastcall::Buffer<u8>) -> lastcall::Result<u8> {
+//!     let mapped = queue.map(&*data)?;
+//!     queue.fill(&mut *data, 0)?;
+//!     Ok(mapped[0])
+//! }
+//! ```
+//!
+//! Mapped elements do not outlive their pass:
+//!
+//! ```compile_fail,E0515
+//! fn f<'a>(queue: &'a lastcall::Queue, data: &'a lastcall::Buffer<u8>) -> &'a [u8] {
+//!     &queue.map(data).unwrap()[..]
+//! }
+//! ```
+//!
+//! A launch that writes an image cannot sample it too:
+//!
+//! ```compile_fail,E0502
+//! fn f(queue: &lastcall::Queue, kernel: &lastcall::Kernel, image: &mut lastcall::Image<f32>) {
+//!     let _ = unsafe { queue.launch(kernel, lastcall::Grid::threads(1), (&*image, &mut *image)) };
+//! }
+//! ```
+//!
+//! What is lent to cudarc is out of reach meanwhile:
+//!
+//! ```compile_fail,E0505
+//! fn f(stream: &lastcall::CudarcStream, data: lastcall::Buffer<u8>) {
+//!     let lent = stream.read(&data);
+//!     drop(data);
+//!     drop(lent);
+//! }
+//! ```
+//!
 //! A launch needs `unsafe`:
 //!
 //! ```compile_fail,E0133
@@ -91,4 +165,5 @@
 //! fn anywhere<T: Send + Sync + 'static>() {}
 //! anywhere::<(Runtime, Device, Context, Queue, Program, Kernel, Buffer<u8>, Event)>();
 //! anywhere::<(Pinned<u8>, Transfer<u8>, Managed<std::cell::Cell<u8>>, EventFuture, Error, Report)>();
+//! anywhere::<(View<u8>, Image<u8>, Sampler, Exported, Request, Recording)>();
 //! ```

@@ -1,45 +1,35 @@
-//! Programs, and the kernels in them.
+//! Building a program, and its variables.
 
 use std::borrow::Borrow;
 use std::ffi::CString;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Resource, keep_guard_newest};
+use bytemuck::Pod;
+use lastcall_shutdown::{Failure, Handle, NodeSpec, Resource, keep_guard_newest};
 
-use crate::backend::{BuildFailure, Function, Module};
+use crate::backend::{BuildFailure, Code, Module, Recipe};
+use crate::disk_cache::{Entry, Stored};
 use crate::handle::{self, common_methods};
+use crate::memory::{MemoryNode, Origin};
 use crate::shared::Shared;
-use crate::work::Usage;
-use crate::{BuildError, Context, Error, Result, Source};
+use crate::track::Block;
+use crate::{Buffer, BuildError, Context, Error, Feature, Plain, Result, Source};
+
+const BUILD: &str = "build a program";
 
 /// Code that was built for a context. Clones share it.
 #[derive(Clone)]
 pub struct Program {
     pub(crate) handle: Handle<ProgramNode>,
     log: Arc<str>,
+    is_from_cache: bool,
 }
 
 pub(crate) struct ProgramNode {
     pub(crate) shared: Arc<Shared>,
     pub(crate) module: Box<dyn Module>,
-}
-
-/// A function of a program that can be launched, from any number of threads. Clones share it.
-#[derive(Clone)]
-pub struct Kernel {
-    pub(crate) handle: Handle<KernelNode>,
-    name: Arc<str>,
-    max_group_size: usize,
-}
-
-pub(crate) struct KernelNode {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) function: Box<dyn Function>,
-    pub(crate) usage: Usage,
-    /// The number of its name among the context's.
-    pub(crate) name: usize,
-    pub(crate) was_launched: AtomicBool,
+    /// Each instance's name in C++, and its symbol.
+    instances: Vec<(CString, CString)>,
 }
 
 impl Context {
@@ -47,38 +37,75 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Error::Build`], with the whole log.
+    /// [`Error::Build`], with the whole log. [`Error::Unsupported`] for SPIR-V where that is lacking.
     #[track_caller]
     pub fn build(&self, source: impl Borrow<Source>) -> Result<Program> {
-        const ACTION: &str = "build a program";
-        let context = handle::enter(&self.handle, ACTION)?;
+        let source = source.borrow();
+        let info = self.device().info();
+        let recipe = source.prepare(info.backend).map_err(|failure| self.rejection(failure))?;
+        let entry = source.cache.as_ref().and_then(|folder| Entry::new(folder, info, &recipe));
+
+        // Files and loggers may block, and shutdown must not wait for that. So no pass is held here.
+        if let Some(Stored { log, binary, symbols }) = entry.as_ref().and_then(Entry::load) {
+            let (options, instances) = (recipe.options.clone(), recipe.instances.clone());
+            let cached = Recipe { code: Code::Binary(binary), options, headers: vec![], instances };
+            if let Ok(program) = self.build_recipe(&cached, Some(symbols)) {
+                return Ok(Program { log: log.into(), is_from_cache: true, ..program });
+            }
+        }
+        let program = self.build_recipe(&recipe, None)?;
+        if !program.log.is_empty() {
+            log::warn!(target: "lastcall", "building for {}:\n{}", self.device(), program.log);
+        }
+        if let Some(entry) = entry
+            && let Err(error) = program.store(&entry)
+        {
+            log::warn!(target: "lastcall", "cannot keep the program in {:?}: {error}", entry.path);
+        }
+        Ok(program)
+    }
+
+    /// `symbols` are those of the instances, if no compiler runs to give them.
+    #[track_caller]
+    fn build_recipe(&self, recipe: &Recipe, symbols: Option<Vec<CString>>) -> Result<Program> {
+        let context = handle::enter(&self.handle, BUILD)?;
         let shared = &context.shared;
         shared.check()?;
+        if let Code::Spirv(_) = recipe.code {
+            shared.require(Feature::Spirv, BUILD)?;
+        }
         let built = {
             let _watch = keep_guard_newest();
-            shared.driver.build(source.borrow())
+            shared.driver.build(recipe)
         };
-        let module = built.map_err(|failure| match failure {
-            BuildFailure::Driver(error) => shared.explain(ACTION, error),
+        let module = built.map_err(|failure| self.rejection(failure))?;
+        let log = module.log().into();
+        let symbols = symbols.unwrap_or_else(|| module.symbols().into());
+        let instances = recipe.instances.iter().cloned().zip(symbols).collect();
+        let node = ProgramNode { shared: shared.clone(), module, instances };
+        // CUDA may wait for the whole device when it unloads a module.
+        let spec = shared.child("program").slow();
+        let handle = handle::insert(self.handle.graph(), spec, node, BUILD)?;
+        Ok(Program { handle, log, is_from_cache: false })
+    }
+
+    /// A context that is of no more use says so, whatever is wrong with the source.
+    fn rejection(&self, failure: BuildFailure) -> Error {
+        let entered = handle::enter(&self.handle, BUILD);
+        let context = match entered.and_then(|context| context.shared.check().map(|()| context)) {
+            Ok(context) => context,
+            Err(error) => return error,
+        };
+        match failure {
+            BuildFailure::Driver(error) => context.shared.explain(BUILD, error),
             BuildFailure::Rejected { reason, log, options } => Error::Build(Box::new(BuildError {
                 reason,
                 log,
                 options,
-                device: shared.device.to_string(),
-                driver_version: shared.device.driver_version().into(),
+                device: self.device().to_string(),
+                driver_version: self.device().driver_version().into(),
             })),
-        })?;
-        let log = Arc::<str>::from(module.log());
-        let node = ProgramNode { shared: shared.clone(), module };
-        // CUDA may wait for the whole device when it unloads a module.
-        let spec = shared.child("program").slow();
-        let handle = handle::insert(self.handle.graph(), spec, node, ACTION)?;
-        // A logger may block, and shutdown must not wait for that.
-        drop(context);
-        if !log.is_empty() {
-            log::warn!(target: "lastcall", "building for {}:\n{log}", self.device());
         }
-        Ok(Program { handle, log })
     }
 }
 
@@ -88,10 +115,16 @@ impl Program {
         &self.log
     }
 
+    /// Whether it was loaded from its source's [cache](Source::cache_in), and not compiled.
+    pub fn is_from_cache(&self) -> bool {
+        self.is_from_cache
+    }
+
     /// The built code, for [`Source::cuda_binary`] or [`Source::opencl_binary`].
     ///
     /// On CUDA it is a cubin, or PTX if that is what the program was built from. On OpenCL it is
-    /// the driver's binary behind a header with a checksum and the device's name.
+    /// the driver's binary behind a header with a checksum, the device's name and the kernels'
+    /// parameters.
     pub fn binary(&self) -> Result<Vec<u8>> {
         const ACTION: &str = "export a binary";
         let program = handle::enter(&self.handle, ACTION)?;
@@ -100,69 +133,64 @@ impl Program {
         program.shared.call(ACTION, |_| program.module.binary())
     }
 
-    /// Finds a kernel.
+    /// A `__device__` or `__constant__` variable, as a buffer that keeps the program alive.
+    ///
+    /// Kernels use it without being given it, so their launches are not ordered against its copies
+    /// by themselves. Put both on one queue, or order them with an [event](crate::Queue::wait_for).
     ///
     /// # Errors
     ///
-    /// [`Error::UnknownKernel`], which lists the kernels that there are.
+    /// [`Error::Unsupported`] on OpenCL. [`Error::InvalidArgument`] if there is no such variable, or
+    /// it cannot be [cast](crate::Slice::cast) to `T`.
     #[track_caller]
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        const ACTION: &str = "find a kernel";
+    pub fn global<T: Plain + Pod>(&self, name: &str) -> Result<Buffer<T>> {
+        const ACTION: &str = "find a variable";
         let program = handle::enter(&self.handle, ACTION)?;
-        let ProgramNode { shared, module } = &*program;
-        let c_name = CString::new(name)
-            .map_err(|_| Error::invalid(ACTION, format!("the name {name:?} has a NUL in it")))?;
+        let (shared, symbol) = (&program.shared, program.symbol(name, ACTION)?);
         let found = {
-            // CUDA loads a kernel's code when it is first asked for.
+            // CUDA loads a module's data when it is first asked for.
             let _watch = keep_guard_newest();
-            if name.is_empty() { None } else { shared.call(ACTION, |_| module.kernel(&c_name))? }
+            shared.call(ACTION, |_| program.module.global(&symbol))?
         };
-        let Some(function) = found else {
-            let mut available = shared.call(ACTION, |_| module.kernel_names())?;
-            available.iter_mut().for_each(|names| names.sort());
-            return Err(Error::UnknownKernel { name: name.into(), available });
+        let Some((raw, bytes)) = found else {
+            return Err(Error::invalid(ACTION, format!("the program has no variable {name:?}")));
         };
-        let max_group_size = function.info().max_group_threads;
-        let node = KernelNode {
-            shared: shared.clone(),
-            function,
-            usage: Usage::default(),
-            name: shared.kernel_names.number(name),
-            was_launched: AtomicBool::new(false),
-        };
-        let spec = NodeSpec::new("kernel").parent(self.handle.id()).label(name);
+        let node = MemoryNode::new(shared, Arc::new(Block::new(Some(raw))), Origin::Global);
+        let spec = NodeSpec::new("variable").parent(self.handle.id()).label(name);
         let handle = handle::insert(self.handle.graph(), spec, node, ACTION)?;
-        Ok(Kernel { handle, name: name.into(), max_group_size })
-    }
-}
-
-impl Kernel {
-    /// Its name in the source.
-    pub fn name(&self) -> &str {
-        &self.name
+        Ok(Buffer::<u8>::from_handle(handle, bytes).cast()?)
     }
 
-    /// The most threads that one of its groups may have.
-    pub fn max_group_size(&self) -> usize {
-        self.max_group_size
+    fn store(&self, entry: &Entry) -> Result<(), Box<dyn std::error::Error>> {
+        let binary = self.binary()?;
+        let symbols = handle::enter(&self.handle, BUILD)?.module.symbols().into();
+        Ok(entry.store(&Stored { log: self.build_log().into(), binary, symbols })?)
     }
 }
 
 common_methods!(Program);
-common_methods!(Kernel);
+
+impl ProgramNode {
+    /// What the driver knows a kernel or a variable by.
+    pub(crate) fn symbol(&self, name: &str, action: &'static str) -> Result<CString> {
+        match self.instances.iter().find(|(instance, _)| instance.as_bytes() == name.as_bytes()) {
+            Some((_, symbol)) => Ok(symbol.clone()),
+            None => CString::new(name)
+                .map_err(|_| Error::invalid(action, format!("the name {name:?} has a NUL in it"))),
+        }
+    }
+
+    /// Turns an instance's symbol back into its name.
+    pub(crate) fn demangle(&self, name: &mut String) {
+        let is_it = |(_, symbol): &&(CString, CString)| symbol.as_bytes() == name.as_bytes();
+        if let Some((instance, _)) = self.instances.iter().find(is_it) {
+            *name = instance.to_string_lossy().into_owned();
+        }
+    }
+}
 
 impl Resource for ProgramNode {
     fn release(self) -> Result<(), Failure> {
         self.shared.released(self.module.release())
-    }
-}
-
-impl Resource for KernelNode {
-    fn drain(&self) -> Result<Drain, Failure> {
-        self.usage.drain(&self.shared)
-    }
-
-    fn release(self) -> Result<(), Failure> {
-        self.shared.released(self.function.release())
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use lastcall_shutdown::{Graph, Settings};
 use once_cell::race::OnceBox;
 
-use crate::{Error, ExitMode, Overrun, Report, Result, Snapshot};
+use crate::promise::Promise;
+use crate::{Error, ExitMode, Overrun, Report, Request, Result, Snapshot, reclaim};
 
 /// The root of a set of handles that shut down together. Clones share it.
 ///
@@ -20,7 +21,6 @@ pub struct Runtime {
 
 struct Inner {
     settings: Settings,
-    bad_setting: Option<Error>,
     /// Made at the first use and without a lock, so that an unused runtime survives a `fork`.
     graph: OnceBox<Graph>,
 }
@@ -33,13 +33,7 @@ impl Runtime {
 
     /// Starts from the settings of the environment, to change some.
     pub fn builder() -> RuntimeBuilder {
-        let (settings, bad_setting) = match Settings::from_env() {
-            Ok(settings) => (settings, None),
-            Err(error) => {
-                (Settings::default(), Some(Error::InvalidSetting { reason: error.to_string() }))
-            }
-        };
-        RuntimeBuilder { settings, bad_setting, is_polled: false }
+        RuntimeBuilder { settings: Settings::read_env(), is_polled: false }
     }
 
     /// Waits for the device, and releases every object of this runtime, children first, even
@@ -47,7 +41,8 @@ impl Runtime {
     ///
     /// # Shutdown
     ///
-    /// The [hooks](Self::on_shutdown) run first. Then the gate closes, the calls inside it end,
+    /// The [requests](Self::admit) in flight finish, and the [hooks](Self::on_shutdown) run.
+    /// Then the gate closes, the calls inside it end,
     /// the queues drain, the callbacks run, and the objects are released. The caller blocks for
     /// the [deadline](RuntimeBuilder::deadline) at most: what is still in use or at work by then
     /// is abandoned with its ancestors, and the report says why. Handles that survive return
@@ -59,9 +54,36 @@ impl Runtime {
         self.graph().shutdown()
     }
 
-    /// Adds a hook that runs first at shutdown, or at exit, while the device can still be used.
+    /// Starts a [shutdown](Self::shutdown) at once, and gives its report without blocking the
+    /// executor, whose tasks may have requests to finish. Dropping the future stops nothing.
+    pub fn shutdown_async(&self) -> impl Future<Output = Report> + Send + use<> {
+        let report = Arc::new(Promise::new());
+        let promised = report.clone();
+        self.graph().shutdown_then(move |report| promised.fulfil(report));
+        std::future::poll_fn(move |context| report.poll(context))
+    }
+
+    /// Admits a piece of work that shutdown and the exit guard let finish, for half the deadline.
     ///
-    /// Hooks run newest first, on a thread of the library, and share half the deadline.
+    /// From the start of a shutdown no more are admitted, and until the last is dropped every handle
+    /// works as before. Drop yours before you block in [`shutdown`](Self::shutdown) or `exit`.
+    ///
+    /// ```
+    /// # async fn serve(runtime: lastcall::Runtime, queue: lastcall::Queue) -> lastcall::Result<()> {
+    /// let _request = runtime.admit()?;
+    /// let data = queue.upload_nowait(&[1u32, 2])?;
+    /// queue.record()?.await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn admit(&self) -> Result<Request> {
+        self.graph().admit().map_err(|refusal| Error::refused("admit a request", refusal))
+    }
+
+    /// Adds a hook that runs early at shutdown, or at exit, while the device can still be used.
+    ///
+    /// Hooks run one at a time, newest first, on a thread of the library, and share half the
+    /// deadline.
     #[track_caller]
     pub fn on_shutdown(&self, hook: impl FnOnce() + Send + 'static) -> Result<()> {
         self.graph().on_shutdown(hook).map_err(|refusal| Error::refused("add a hook", refusal))
@@ -93,14 +115,21 @@ impl Runtime {
     }
 
     /// Waits until every object that was dropped so far is released, for the deadline at most.
-    /// Returns whether they were. An allocation does this before it reports no memory.
+    /// Returns whether they were. It also empties the contexts' [caches](crate::Limit::CacheBytes).
+    /// An allocation does this for its device before it reports no memory.
     pub fn collect(&self) -> bool {
-        self.graph().collect()
+        reclaim::collect(self.graph())
     }
 
     /// The objects that are unreleased now.
     pub fn snapshot(&self) -> Snapshot {
         self.graph().snapshot()
+    }
+
+    pub(crate) fn of(graph: &Graph) -> Self {
+        let settings = graph.settings().clone();
+        let graph = OnceBox::with_value(Box::new(graph.clone()));
+        Self { inner: Arc::new(Inner { settings, graph }) }
     }
 
     #[inline]
@@ -110,7 +139,8 @@ impl Runtime {
 
     /// Making a runtime cannot fail, so a bad variable is reported when it is put to work.
     pub(crate) fn check_settings(&self) -> Result<()> {
-        self.inner.bad_setting.clone().map_or(Ok(()), Err)
+        let checked = self.inner.settings.validate();
+        checked.map_err(|error| Error::InvalidSetting { reason: error.to_string() })
     }
 }
 
@@ -138,7 +168,6 @@ impl fmt::Debug for Runtime {
 #[must_use]
 pub struct RuntimeBuilder {
     settings: Settings,
-    bad_setting: Option<Error>,
     is_polled: bool,
 }
 
@@ -166,26 +195,24 @@ impl RuntimeBuilder {
     /// [`Runtime::poll`], and `wake` is called, on any thread, when some do. It must not block.
     /// It is not called again before the next poll, nor after shutdown.
     ///
-    /// A shutdown on the thread that polled last, or that built the runtime, polls by itself.
-    /// The exit guard runs no host code, so call shutdown from the host's own exit hook.
+    /// A shutdown on the thread that polled last, or that built the runtime, polls by itself, and
+    /// host code that blocks there can keep it past the deadline. The exit guard runs no host
+    /// code, so call shutdown from the host's own exit hook.
     pub fn wake(self, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { settings: self.settings.wake(wake), is_polled: true, ..self }
+        Self { settings: self.settings.wake(wake), is_polled: true }
     }
 
     /// As [`wake`](Self::wake), by writing the 8 bytes of `1u64` to a pipe, socket or eventfd.
+    /// One that is full or closed is skipped, and raises no signal.
     #[cfg(unix)]
     pub fn wake_fd(self, fd: impl Into<std::os::fd::OwnedFd>) -> Self {
-        use std::io::Write;
-        let file = std::fs::File::from(fd.into());
-        // A descriptor that is full is readable already, and a closed one has nobody to wake.
-        self.wake(move || _ = (&file).write(&1u64.to_ne_bytes()))
+        Self { settings: self.settings.wake_fd(fd.into()), is_polled: true }
     }
 
     /// Makes the runtime. It loads no driver.
     pub fn build(self) -> Runtime {
-        let Self { settings, bad_setting, is_polled } = self;
-        let runtime =
-            Runtime { inner: Arc::new(Inner { settings, bad_setting, graph: OnceBox::new() }) };
+        let Self { settings, is_polled } = self;
+        let runtime = Runtime { inner: Arc::new(Inner { settings, graph: OnceBox::new() }) };
         if is_polled {
             // The graph takes the thread that makes it for the host's.
             runtime.graph();
@@ -194,7 +221,8 @@ impl RuntimeBuilder {
     }
 }
 
-/// Proof that a runtime's objects stay unreleased, from [`Runtime::enter`].
+/// Keeps shutdown from releasing a runtime's objects, from [`Runtime::enter`]. An object whose last
+/// handle is dropped, or whose subtree is released, still goes.
 ///
 /// It belongs to its thread. A thread that holds one is let in again even once shutdown has
 /// begun, so that it can finish what it is doing.

@@ -1,21 +1,36 @@
 //! What the nodes of one context share: the driver, the queues' progress, and the first fault.
 //!
-//! Only resources hold this, never handles, so it is reached only through the gate.
+//! Only resources hold this, never handles, so its driver is reached only through the gate.
 
 use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use lastcall_shutdown::{Failure, NodeId, NodeSpec};
+use lastcall_shutdown::{Drain, Failure, Graph, Handle, NodeId, NodeSpec, Resource};
 
-use crate::backend::{self, Class, DeviceInfo, Driver, DriverError};
-use crate::work::{Lanes, Names};
-use crate::{Backend, Device, Error, Result};
+use crate::backend::{self, Adapter, Backend, Class, DeviceInfo, Driver, DriverError, Feature};
+use crate::error::Label;
+use crate::track::{Cache, Names, Staging, Table, Timeline, Timelines, Usage};
+use crate::waiters::Waiters;
+use crate::{Error, Result};
+
+/// A poll that fails proves nothing, so it is repeated. This many failures in a row abandon.
+const MOST_FAILED_POLLS: u32 = 3;
 
 pub(crate) struct Shared {
-    pub(crate) driver: Box<dyn Driver>,
-    pub(crate) device: Device,
-    pub(crate) lanes: Lanes,
+    pub(crate) driver: Arc<dyn Driver>,
+    pub(crate) adapter: &'static dyn Adapter,
+    pub(crate) device: &'static DeviceInfo,
+    pub(crate) graph: Graph,
+    pub(crate) timelines: Timelines,
+    /// The callbacks and futures of each timeline.
+    pub(crate) waiters: Table<Waiters>,
+    pub(crate) cache: Cache,
+    pub(crate) staging: Staging,
     pub(crate) kernel_names: Names,
+    pub(crate) slice_copy_limit: AtomicUsize,
+    pub(crate) has_copied_a_slice: AtomicBool,
     /// The context's node. It is set before anyone can make a child.
     node: OnceLock<NodeId>,
     /// The fault, or the loss of the context, that every later use is answered with.
@@ -23,12 +38,24 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(device: &Device, driver: Box<dyn Driver>) -> Arc<Self> {
+    pub(crate) fn new(
+        graph: &Graph,
+        adapter: &'static dyn Adapter,
+        driver: Arc<dyn Driver>,
+        cache_limit: usize,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            timelines: Timelines::new(driver.clone()),
             driver,
-            device: device.clone(),
-            lanes: Lanes::default(),
+            adapter,
+            device: adapter.info(),
+            graph: graph.clone(),
+            waiters: Table::default(),
+            cache: Cache::new(cache_limit),
+            staging: Staging::default(),
             kernel_names: Names::default(),
+            slice_copy_limit: AtomicUsize::new(usize::MAX),
+            has_copied_a_slice: AtomicBool::new(false),
             node: OnceLock::new(),
             first_error: OnceLock::new(),
         })
@@ -38,9 +65,8 @@ impl Shared {
         self.node.get_or_init(|| node);
     }
 
-    #[inline]
-    pub(crate) fn info(&self) -> &DeviceInfo {
-        self.device.info()
+    pub(crate) fn node(&self) -> NodeId {
+        *self.node.get().expect("a context has its node before it has a child")
     }
 
     /// Describes a child of the context, created by the calling line.
@@ -82,23 +108,49 @@ impl Shared {
         call(&*self.driver).map_err(|error| self.explain(action, error))
     }
 
-    /// Fails unless `other`, the context of a handle of this `kind`, is this context.
+    /// Fails unless `other`, the context of an `object` of this `kind`, is this context.
     #[inline]
-    pub(crate) fn expect_own(
+    pub(crate) fn expect_own<T: Resource>(
         &self,
         other: &Self,
+        object: &Handle<T>,
         kind: &'static str,
         action: &'static str,
     ) -> Result<()> {
         if std::ptr::eq(self, other) {
             return Ok(());
         }
-        Err(self.wrong_context(other, kind, action))
+        Err(self.wrong_context(other, Label::of(object), kind, action))
     }
 
     #[cold]
-    fn wrong_context(&self, other: &Self, kind: &'static str, action: &'static str) -> Error {
-        Error::WrongContext { action, kind, expected: self.describe(), found: other.describe() }
+    fn wrong_context(
+        &self,
+        other: &Self,
+        label: Label,
+        kind: &'static str,
+        action: &'static str,
+    ) -> Error {
+        let (expected, found) = (self.describe(), other.describe());
+        Error::WrongContext { action, label, kind, expected, found }
+    }
+
+    /// Fails if no allocation on the device may be this large.
+    #[inline]
+    pub(crate) fn check_allocation(&self, bytes: usize, action: &'static str) -> Result<()> {
+        let largest = self.device.max_allocation;
+        if bytes as u64 > largest {
+            return Err(self.out_of_memory(action, bytes, Some(largest)));
+        }
+        Ok(())
+    }
+
+    /// Fails unless the device has a feature.
+    pub(crate) fn require(&self, feature: Feature, action: &'static str) -> Result<()> {
+        if self.device.has(feature) {
+            return Ok(());
+        }
+        Err(Error::unsupported(action, format!("{} lacks `Feature::{feature:?}`", self.device)))
     }
 
     fn describe(&self) -> String {
@@ -111,12 +163,12 @@ impl Shared {
     #[cold]
     pub(crate) fn explain(&self, action: &'static str, error: DriverError) -> Error {
         if !error.is_final() {
-            return explain(&self.device, action, error);
+            return explain(self.device, action, error);
         }
         let first = self.first_error.get_or_init(|| {
-            let mut first = explain(&self.device, action, error);
+            let mut first = explain(self.device, action, error);
             if let Error::DeviceFault { suspects, .. } = &mut first {
-                *suspects = self.lanes.unfinished_launches(&self.kernel_names);
+                *suspects = self.timelines.unfinished_launches(&self.kernel_names);
             }
             first
         });
@@ -125,6 +177,35 @@ impl Shared {
 
     pub(crate) fn fault(&self) -> Option<&Error> {
         self.first_error.get().filter(|error| matches!(error, Error::DeviceFault { .. }))
+    }
+
+    /// Polls whether the work that uses an object has ended.
+    pub(crate) fn drain(&self, usage: &Usage) -> Result<Drain, Failure> {
+        let poll = |timeline: &Timeline, serial| self.polled(timeline, timeline.poll(serial));
+        Ok(if usage.drain(&self.timelines, poll)? { Drain::Done } else { Drain::Pending })
+    }
+
+    /// Judges a drain's poll of a timeline. After a fault there is nothing more to wait for.
+    pub(crate) fn polled(
+        &self,
+        timeline: &Timeline,
+        outcome: backend::Result<bool>,
+    ) -> Result<bool, Failure> {
+        let error = match outcome {
+            Ok(has_ended) => {
+                timeline.failed_polls.store(0, Relaxed);
+                return Ok(has_ended);
+            }
+            Err(error) => error,
+        };
+        let explained = self.explain("wait for a queue", error);
+        if error.is_final() || self.fault().is_some() {
+            Ok(true)
+        } else if timeline.failed_polls.fetch_add(1, Relaxed) < MOST_FAILED_POLLS - 1 {
+            Ok(false)
+        } else {
+            Err(Failure::new(explained))
+        }
     }
 
     /// Judges the release of one of the context's objects.
@@ -165,33 +246,6 @@ impl Shared {
         self.run_foreign(|| release(ManuallyDrop::into_inner(value)))
     }
 
-    /// Allocates, and if memory is short, collects what was dropped and tries once more.
-    #[inline]
-    pub(crate) fn allocate<T>(
-        &self,
-        action: &'static str,
-        bytes: usize,
-        mut attempt: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        let mut has_collected = false;
-        loop {
-            match attempt() {
-                Err(Error::OutOfMemory { .. }) if !has_collected => self.collect(),
-                Err(Error::OutOfMemory { .. }) => {
-                    return Err(self.out_of_memory(action, bytes, None));
-                }
-                result => return result,
-            }
-            has_collected = true;
-        }
-    }
-
-    #[cold]
-    fn collect(&self) {
-        self.device.graph.collect();
-        self.lanes.finish_frees(self);
-    }
-
     #[cold]
     pub(crate) fn out_of_memory(
         &self,
@@ -211,9 +265,9 @@ impl Shared {
 
 /// Turns a driver's answer into an error.
 #[cold]
-pub(crate) fn explain(device: &Device, action: &'static str, error: DriverError) -> Error {
+pub(crate) fn explain(device: &DeviceInfo, action: &'static str, error: DriverError) -> Error {
     let DriverError { call, code, name, class } = error;
-    let advice = match device.backend() {
+    let advice = match device.backend {
         Backend::Cuda => {
             "The context is lost, and on CUDA only a new process recovers. If a kernel calls \
              `malloc`, it may have got null: see `Limit::HeapBytes`."
@@ -227,10 +281,10 @@ pub(crate) fn explain(device: &Device, action: &'static str, error: DriverError)
         }
         Class::Lost => Error::ContextLost { device },
         Class::Invalid => Error::invalid(action, name),
-        Class::Unsupported => Error::Unsupported { action, reason: name.into() },
+        Class::Unsupported => Error::unsupported(action, name),
         Class::OutOfMemory => {
             Error::OutOfMemory { device, requested: 0, free: None, largest: None }
         }
-        Class::Other => Error::Driver { action, device, call, code, name },
+        Class::Other => Error::Driver { action, label: Label::NONE, device, call, code, name },
     }
 }

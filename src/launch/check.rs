@@ -19,9 +19,9 @@ pub(super) fn check_arguments(
         |position, arg| {
             if let Kind::Local(bytes) = arg.0 {
                 local_bytes = local_bytes.saturating_add(bytes);
-                if kernel.local_is_implicit {
-                    return Ok(());
-                }
+            }
+            if kernel.local_is_implicit && matches!(arg.0, Kind::Local(_) | Kind::Sampler(_)) {
+                return Ok(());
             }
             let param = params.and_then(|params| params.get(count));
             if let Some(&param) = param.filter(|&&param| !fits(arg.0, param)) {
@@ -43,11 +43,11 @@ pub(super) fn check_arguments(
 #[inline(always)]
 fn fits(arg: Kind<'_>, param: Param) -> bool {
     match (arg, param) {
-        (Kind::Memory(_), Param::Bytes(size)) => size == size_of::<u64>(),
+        (Kind::Memory(_) | Kind::Null, Param::Bytes(size)) => size == size_of::<u64>(),
         (Kind::Value(_, given), Param::Bytes(size) | Param::Value(Some(size))) => given == size,
-        (Kind::Memory(_), Param::Memory)
+        (Kind::Memory(_) | Kind::Null, Param::Memory)
         | (Kind::Local(_), Param::Local)
-        | (Kind::Value(..), Param::Value(None))
+        | (Kind::Value(..) | Kind::Sampler(_), Param::Value(None))
         | (_, Param::Unknown) => true,
         _ => false,
     }
@@ -56,7 +56,8 @@ fn fits(arg: Kind<'_>, param: Param) -> bool {
 #[cold]
 fn describe_mismatch(position: usize, arg: Kind<'_>, param: Param) -> String {
     let given = match arg {
-        Kind::Memory(_) => "a buffer".into(),
+        Kind::Memory(_) | Kind::Null => "a buffer".into(),
+        Kind::Sampler(_) => "a sampler".into(),
         Kind::Value(_, size) => format!("a value of {size} bytes"),
         Kind::Local(_) => "local memory".into(),
     };

@@ -6,11 +6,11 @@ use lastcall_shutdown::{Drain, Failure, GuardWatch, Resource};
 
 use crate::queue::QueueNode;
 use crate::shared::Shared;
-use crate::work::Usage;
+use crate::track::{Access, Usage};
 
 /// Keeps the guard newest until a kernel's first launch has ended. Until then a thread of the
 /// driver may be compiling it, and registering exit handlers as it goes.
-pub(super) struct FirstLaunch {
+pub(crate) struct FirstLaunch {
     shared: Arc<Shared>,
     usage: Usage,
     _watch: GuardWatch,
@@ -18,19 +18,20 @@ pub(super) struct FirstLaunch {
 
 impl FirstLaunch {
     #[cold]
-    pub(super) fn watch(queue: &QueueNode, watch: GuardWatch) {
+    pub(crate) fn watch(queue: &QueueNode, watch: GuardWatch) {
         let shared = &queue.shared;
-        let node =
-            Self { shared: shared.clone(), usage: Usage::written_by(queue.lane), _watch: watch };
+        let usage = Usage::default();
+        usage.note(&queue.timeline, queue.timeline.issued(), Access::Read);
+        let node = Self { shared: shared.clone(), usage, _watch: watch };
         // Dropping the handle starts the watch. If it is refused, shutdown is draining already.
-        let _ = shared.device.graph.insert(shared.child("first launch").watcher(), node);
+        let _ = shared.graph.insert(shared.child("first launch").watcher(), node);
     }
 }
 
 impl Resource for FirstLaunch {
     fn drain(&self) -> Result<Drain, Failure> {
         // Nothing is at stake here if the queue cannot be polled.
-        self.usage.drain(&self.shared).or(Ok(Drain::Done))
+        self.shared.drain(&self.usage).or(Ok(Drain::Done))
     }
 
     fn release(self) -> Result<(), Failure> {

@@ -3,6 +3,7 @@
 mod check;
 mod first;
 mod ranges;
+mod samplers;
 
 use std::panic::Location;
 use std::sync::atomic::Ordering;
@@ -10,14 +11,21 @@ use std::sync::atomic::Ordering;
 use lastcall_shutdown::keep_guard_newest;
 
 use self::check::check_arguments;
-use self::first::FirstLaunch;
+pub(crate) use self::first::FirstLaunch;
+pub(crate) use self::ranges::Warning;
 use crate::args::Kind;
 use crate::backend::{RawArg, Shape};
-use crate::program::KernelNode;
+use crate::kernel::KernelNode;
 use crate::queue::QueueNode;
+use crate::region::Operand;
+use crate::shared::Shared;
+use crate::track::{Access, Usage};
 use crate::{Args, Error, Grid, Kernel, Queue, Result, handle};
 
 const ACTION: &str = "launch a kernel";
+
+/// What a launch does to each argument that is a buffer.
+type Uses<'a> = [Option<(&'a Usage, Access)>];
 
 impl Queue {
     /// Starts a kernel after the work that is on the queue, and does not wait for it.
@@ -28,47 +36,111 @@ impl Queue {
     /// # Errors
     ///
     /// [`Error::InvalidArgument`] if the grid does not fit, or the arguments differ from the
-    /// parameters in a way that the driver can tell. [`Error::WrongContext`] for a foreign handle.
+    /// parameters in a way that the driver can tell. [`Error::Unsupported`] if the grid needs a
+    /// [feature](crate::Feature) that the device lacks. [`Error::WrongContext`] for a foreign handle.
     ///
     /// # Safety
     ///
     /// The arguments must have the types of the kernel's parameters. The kernel must stay within
     /// their bounds, write only those that are passed as `&mut` or
     /// [`SliceMut`](crate::SliceMut), and leave valid values in them.
+    #[inline]
     #[track_caller]
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: impl Args) -> Result<()> {
-        let caller = Location::caller();
-        let (queue, node) = (self.enter(ACTION)?, handle::enter(&kernel.handle, ACTION)?);
-        queue.shared.expect_own(&node.shared, "kernel", ACTION)?;
-        let (info, device) = (node.function.info(), queue.shared.info());
-        let invalid = |reason| Error::invalid(ACTION, format!("{}: {reason}", kernel.name()));
-        check_arguments(&args, info, device).map_err(invalid)?;
-        let shape = grid.fit(info, device).map_err(invalid)?;
+        // SAFETY: the contract is the caller's.
+        if let Some(warning) = unsafe { self.launch_from(Location::caller(), kernel, grid, args) }?
+        {
+            warning.log();
+        }
+        Ok(())
+    }
 
-        let (mut raw, mut passes) = (args.one_each(|| RawArg::Local(0)), args.one_each(|| None));
-        let (raw, passes, mut stand_ins) = (raw.as_mut(), passes.as_mut(), None);
+    /// # Safety
+    ///
+    /// As for [`Self::launch`].
+    #[inline(always)]
+    unsafe fn launch_from(
+        &self,
+        caller: &'static Location<'static>,
+        kernel: &Kernel,
+        grid: Grid,
+        args: impl Args,
+    ) -> Result<Option<Warning>> {
+        let queue = self.enter(ACTION)?;
+        let node = handle::enter(&kernel.handle, ACTION)?;
+        let shape = check(&queue.shared, kernel, &node, grid, &args)?;
+
+        let mut raw = args.one_each(|| RawArg::Local(0));
+        let mut operands = args.one_each(|| None);
+        let (raw, operands) = (raw.as_mut(), operands.as_mut());
+        let mut needs_copies = false;
         args.visit::<Error>(
             #[inline(always)]
             |position, arg| {
-                raw[position] = match arg.0 {
-                    Kind::Value(value, size) => RawArg::Value(value, size),
-                    Kind::Local(bytes) => RawArg::Local(bytes),
-                    Kind::Memory(region) => {
-                        let memory = passes[position].insert(region.enter(&queue, ACTION)?);
-                        self.raw_region(&queue, memory, region, &mut stand_ins)?
+                match arg.0 {
+                    Kind::Value(value, size) => raw[position] = RawArg::Value(value, size),
+                    Kind::Local(bytes) => raw[position] = RawArg::Local(bytes),
+                    Kind::Null => raw[position] = RawArg::Memory(0, None),
+                    Kind::Sampler(region) => {
+                        let sampler = region.enter(&queue, ACTION)?;
+                        let before = operands[..position].last().and_then(Option::as_ref);
+                        raw[position] = sampler.sampler(before, &mut raw[..position])?;
+                        operands[position] = Some(sampler);
                     }
-                };
+                    Kind::Memory(region) => {
+                        let operand = operands[position].insert(region.enter(&queue, ACTION)?);
+                        match operand.argument()? {
+                            Some(argument) => raw[position] = argument,
+                            None => needs_copies = true,
+                        }
+                    }
+                }
                 Ok(())
             },
         )?;
-        let Some(shape) = &shape else { return Ok(()) };
+        let Some(shape) = &shape else { return Ok(None) };
         // SAFETY: the values are borrowed for this call, the passes keep the memory alive, and
         // the caller vouches for the rest.
-        let start = || unsafe { start(&queue, &node, shape, raw, caller) };
-        match stand_ins {
-            None => start(),
-            Some(stand_ins) => self.with_stand_ins(&stand_ins, &start),
+        let start = |raw: &[RawArg], uses: &Uses<'_>| unsafe {
+            start(&queue, &node, shape, raw, uses, caller)
+                .map_err(|error| error.about(&kernel.handle))
+        };
+        if needs_copies {
+            return self.with_copies(&queue, raw, operands, &start);
         }
+        let mut uses = args.one_each(|| None);
+        for (used, operand) in uses.as_mut().iter_mut().zip(&*operands) {
+            *used = operand.as_ref().map(Operand::usage);
+        }
+        start(raw, uses.as_mut()).map(|()| None)
+    }
+}
+
+/// Checks a launch in a context, and returns its shape unless the grid is empty.
+#[inline(always)]
+pub(crate) fn check(
+    context: &Shared,
+    kernel: &Kernel,
+    node: &KernelNode,
+    grid: Grid,
+    args: &impl Args,
+) -> Result<Option<Shape>> {
+    context.expect_own(&node.shared, &kernel.handle, "kernel", ACTION)?;
+    grid.needs(|feature| context.require(feature, ACTION))?;
+    let info = node.function.info();
+    let invalid = |reason| kernel.refuse(reason);
+    check_arguments(args, info, context.device).map_err(invalid)?;
+    grid.fit(info, context.device).map_err(invalid)
+}
+
+impl Kernel {
+    /// Its label is its name unless the user set another, and the message has each once.
+    #[cold]
+    fn refuse(&self, reason: String) -> Error {
+        let name = self.name();
+        let is_renamed = self.label().is_none_or(|label| label != name);
+        let reason = if is_renamed { format!("{name}: {reason}") } else { reason };
+        Error::invalid(ACTION, reason).about(&self.handle)
     }
 }
 
@@ -82,14 +154,18 @@ unsafe fn start(
     kernel: &KernelNode,
     shape: &Shape,
     args: &[RawArg],
+    uses: &Uses<'_>,
     caller: &'static Location<'static>,
 ) -> Result<()> {
     let is_first = !kernel.was_launched.load(Ordering::Relaxed);
     let watch = is_first.then(keep_guard_newest);
-    kernel.usage.add(queue.lane);
+    let timeline = &queue.timeline;
+    let uses = uses.iter().flatten().copied();
+    queue.prepare(ACTION, uses.clone())?;
     // SAFETY: the contract is the caller's.
-    let launch = || unsafe { kernel.function.launch(&queue.raw, queue.lane, shape, args) };
-    queue.shared.call(ACTION, |_| queue.lane().launch(kernel.name, caller, launch))?;
+    let launch = || unsafe { kernel.function.launch(&queue.raw, timeline.number, shape, args) };
+    queue.shared.call(ACTION, |_| timeline.log_launch(kernel.name, caller, launch))?;
+    kernel.usage.note(timeline, queue.note(1, uses), Access::Read);
 
     if let Some(watch) = watch {
         kernel.was_launched.store(true, Ordering::Relaxed);

@@ -13,22 +13,28 @@ use crate::backend::Binding;
 use crate::{Error, Result, handle};
 
 /// A shared borrow of a [`Managed`] value. Shutdown waits for it to be dropped.
+///
+/// Each dereference makes the value's context current, so borrows under several devices can be
+/// used in turns. A plain reference that is kept across such turns has no such effect.
 #[must_use]
 pub struct ManagedRef<'a, T> {
     // Fields drop in order, so the lock goes before the pass that keeps it in place.
     value: RwLockReadGuard<'a, T>,
-    _cover: Cover<'a>,
+    cover: Cover<'a>,
 }
 
 /// An exclusive borrow of a [`Managed`] value. Shutdown waits for it to be dropped.
+///
+/// Each dereference makes the value's context current, so borrows under several devices can be
+/// used in turns. A plain reference that is kept across such turns has no such effect.
 #[must_use]
 pub struct ManagedMut<'a, T> {
     value: RwLockWriteGuard<'a, T>,
-    _cover: Cover<'a>,
+    cover: Cover<'a>,
 }
 
 struct Cover<'a> {
-    _binding: Binding,
+    binding: Binding,
     _pass: Pass<'a>,
 }
 
@@ -38,10 +44,7 @@ impl<T: Send + 'static> Managed<T> {
     pub fn lock(&self) -> Result<ManagedMut<'_, T>> {
         // SAFETY: the guard is stored before the cover, and so is dropped first.
         let (value, cover) = unsafe { self.cover() }?;
-        Ok(ManagedMut {
-            value: value.write().unwrap_or_else(PoisonError::into_inner),
-            _cover: cover,
-        })
+        Ok(ManagedMut { value: value.write().unwrap_or_else(PoisonError::into_inner), cover })
     }
 
     /// Runs `access` with the value [locked](Self::lock).
@@ -67,7 +70,7 @@ impl<T: Send + 'static> Managed<T> {
         // SAFETY: the value is in the node's allocation, which `self` keeps alive. It stays there
         // while the pass is held, and the caller uses it no longer than that.
         let value = unsafe { &*ptr::from_ref(&node.value) };
-        Ok((value, Cover { _binding: binding, _pass: Pass::erase(node) }))
+        Ok((value, Cover { binding, _pass: Pass::erase(node) }))
     }
 }
 
@@ -76,10 +79,7 @@ impl<T: Send + Sync + 'static> Managed<T> {
     pub fn read(&self) -> Result<ManagedRef<'_, T>> {
         // SAFETY: the guard is stored before the cover, and so is dropped first.
         let (value, cover) = unsafe { self.cover() }?;
-        Ok(ManagedRef {
-            value: value.read().unwrap_or_else(PoisonError::into_inner),
-            _cover: cover,
-        })
+        Ok(ManagedRef { value: value.read().unwrap_or_else(PoisonError::into_inner), cover })
     }
 
     /// Runs `access` with the value borrowed for [reading](Self::read).
@@ -105,6 +105,7 @@ impl<T> Deref for ManagedRef<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
+        self.cover.binding.make_current();
         &self.value
     }
 }
@@ -113,12 +114,14 @@ impl<T> Deref for ManagedMut<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
+        self.cover.binding.make_current();
         &self.value
     }
 }
 
 impl<T> DerefMut for ManagedMut<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
+        self.cover.binding.make_current();
         &mut self.value
     }
 }

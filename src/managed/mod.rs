@@ -10,9 +10,9 @@ use lastcall_shutdown::{Drain, Failure, Handle, NodeId, NodeSpec, Resource};
 pub use self::access::{ManagedMut, ManagedRef};
 use crate::handle::{self, common_methods};
 use crate::shared::Shared;
-use crate::work::Usage;
+use crate::track::Usage;
 use crate::{
-    Buffer, Context, Error, Event, Kernel, Plain, Program, Queue, Report, Result, Runtime,
+    Buffer, Context, Error, Event, Kernel, Plain, Program, Queue, Report, Result, Runtime, View,
 };
 
 const ACTION: &str = "manage a value";
@@ -37,10 +37,10 @@ type ReleaseFn<T> = Box<dyn FnOnce(T) -> Result<(), Failure> + Send>;
 /// # Ok::<(), lastcall::Error>(())
 /// ```
 pub struct Managed<T: Send + 'static> {
-    handle: Handle<ManagedNode<T>>,
+    pub(crate) handle: Handle<ManagedNode<T>>,
 }
 
-struct ManagedNode<T> {
+pub(crate) struct ManagedNode<T> {
     value: RwLock<T>,
     context: Option<Arc<Shared>>,
     /// The queues among its parents, in that context.
@@ -152,15 +152,18 @@ impl<'a, T: Send + 'static> Manage<'a, T> {
             release: release.unwrap_or_else(|| Box::new(|_| Ok(()))),
         };
         for parent in parents {
-            let sealed::Link { id, context, lane } = match parent {
+            let sealed::Link { id, context, timeline } = match parent {
                 Ok(link) => link,
                 Err(error) => return Err(leak(node, error)),
             };
             spec = spec.parent(id);
             let Some(context) = context else { continue };
             let is_own = Arc::ptr_eq(node.context.get_or_insert_with(|| context.clone()), &context);
-            match lane {
-                Some(lane) if is_own => node.queues.get_or_insert_default().add(lane),
+            match timeline {
+                Some(timeline) if is_own => node
+                    .queues
+                    .get_or_insert_default()
+                    .follow_to_end(context.timelines.get(timeline)),
                 Some(_) => {
                     return Err(Error::invalid(
                         ACTION,
@@ -212,7 +215,7 @@ common_methods!(Managed<T: Send>);
 impl<T: Send + 'static> Resource for ManagedNode<T> {
     fn drain(&self) -> Result<Drain, Failure> {
         let queues = self.context.as_ref().zip(self.queues.as_ref());
-        let queues = queues.map(|(context, queues)| queues.drain(context)).transpose()?;
+        let queues = queues.map(|(context, queues)| context.drain(queues)).transpose()?;
         let mut drain = self.drain.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(drain) = drain.as_mut().filter(|_| queues != Some(Drain::Pending)) else {
             return Ok(queues.unwrap_or(Drain::NotNeeded));
@@ -244,7 +247,7 @@ impl<T: Send + 'static> Resource for ManagedNode<T> {
 /// A handle that a [`Managed`] value can be put [under](Manage::under).
 pub trait Parent: sealed::Parent {}
 
-mod sealed {
+pub(crate) mod sealed {
     use super::{Arc, NodeId, Result, Shared};
 
     pub trait Parent {
@@ -253,20 +256,20 @@ mod sealed {
 
     #[allow(missing_debug_implementations, reason = "no other crate can name it")]
     pub struct Link {
-        pub(super) id: NodeId,
-        pub(super) context: Option<Arc<Shared>>,
-        pub(super) lane: Option<usize>,
+        pub(crate) id: NodeId,
+        pub(crate) context: Option<Arc<Shared>>,
+        pub(crate) timeline: Option<usize>,
     }
 }
 
 macro_rules! parents {
-    ($($name:ident $(<$t:ident: $bound:path>)?, $node:ident => $context:expr, $lane:expr;)*) => {$(
+    ($($name:ident $(<$t:ident: $bound:path>)?, $node:ident => $context:expr, $timeline:expr;)*) => {$(
         impl$(<$t: $bound + 'static>)? Parent for $name$(<$t>)? {}
 
         impl$(<$t: $bound + 'static>)? sealed::Parent for $name$(<$t>)? {
             fn link(&self) -> Result<sealed::Link> {
                 let $node = handle::enter(&self.handle, ACTION)?;
-                Ok(sealed::Link { id: self.handle.id(), context: $context.clone().into(), lane: $lane })
+                Ok(sealed::Link { id: self.handle.id(), context: $context.clone().into(), timeline: $timeline })
             }
         }
     )*};
@@ -274,10 +277,11 @@ macro_rules! parents {
 
 parents! {
     Context, node => node.shared, None;
-    Queue, node => node.shared, { node.lane().expose(); Some(node.lane) };
+    Queue, node => node.shared, { node.timeline.expose(); Some(node.timeline.number) };
     Program, node => node.shared, None;
     Kernel, node => node.shared, None;
     Event, node => node.shared, None;
     Buffer<T: Plain>, node => node.shared, None;
+    View<T: Plain>, node => node.shared, None;
     Managed<T: Send>, node => node.context, None;
 }

@@ -7,24 +7,31 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use super::group::Group;
+
 const POLL_PERIOD: Duration = Duration::from_millis(2);
 
 /// Runs `command` with its output in `folder`. Returns `None` if it was killed at `limit`.
+///
+/// `meanwhile` is called again and again with the child, which is not reaped yet.
 pub(super) fn run(
     command: &mut Command,
     folder: &Folder,
     limit: Duration,
+    mut meanwhile: impl FnMut(&Child) -> io::Result<()>,
 ) -> io::Result<Option<ExitStatus>> {
     // Files, not pipes: a full pipe would stall the child, and a grandchild could keep one open.
     let create = |name| File::create(folder.join(name));
     command.stdin(Stdio::null()).stdout(create("stdout")?).stderr(create("stderr")?);
-    #[cfg(unix)]
-    let _group = Group::around(command)?;
-    let mut child = KillOnDrop(command.spawn()?);
+    let (_group, child) = Group::spawn(command)?;
+    let mut child = KillOnDrop(child);
     let started = Instant::now();
     loop {
         match child.0.try_wait()? {
-            None if started.elapsed() < limit => std::thread::sleep(POLL_PERIOD),
+            None if started.elapsed() < limit => {
+                meanwhile(&child.0)?;
+                std::thread::sleep(POLL_PERIOD);
+            }
             status => return Ok(status),
         }
     }
@@ -35,37 +42,6 @@ struct KillOnDrop(Child);
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-/// A process group, led by a shell that kills all of it when its input closes. That also happens
-/// when the test's own process is killed, where no destructor would run.
-#[cfg(unix)]
-struct Group(Child);
-
-#[cfg(unix)]
-impl Group {
-    fn around(command: &mut Command) -> io::Result<Self> {
-        use std::os::unix::process::CommandExt;
-
-        let leader = Command::new("/bin/sh")
-            .args(["-c", "read -r _; kill -s KILL 0"])
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        command.process_group(leader.id().cast_signed());
-        Ok(Self(leader))
-    }
-}
-
-#[cfg(unix)]
-impl Drop for Group {
-    fn drop(&mut self) {
-        // `wait` closes the shell's input first.
         let _ = self.0.wait();
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fmt, fs, io, thread};
 
 use super::child::{self, Folder, read_text};
+use super::signal::{Progress, Signal};
 use super::{Ending, Outcome, Run, Summary, linger, seed};
 
 /// In the child of a closure test: which of the thread's exit tests to run, counted from 0.
@@ -27,7 +28,7 @@ type Check = Box<dyn Fn(&Run) -> Result<(), String> + Send>;
 /// Each run has its own seed, in `LASTCALL_TEST_SEED`, which varies the moment of exit through
 /// [`linger`]. When that variable is set for the test itself, only that one run is made.
 ///
-/// On Unix a run's whole process group is killed at its end, and also if the test is killed.
+/// A run's descendants are killed at its end, and also if the test is killed.
 ///
 /// ```standalone_crate
 /// use lastcall::testing::{Ending, ExitTest};
@@ -49,6 +50,7 @@ pub struct ExitTest {
     allowed: Vec<Ending>,
     env: Vec<(OsString, OsString)>,
     empty_dirs: Vec<OsString>,
+    signal: Option<Signal>,
     checks: Vec<Check>,
 }
 
@@ -63,6 +65,7 @@ impl ExitTest {
             allowed: Vec::new(),
             env: Vec::new(),
             empty_dirs: Vec::new(),
+            signal: None,
             checks: Vec::new(),
         }
     }
@@ -112,6 +115,22 @@ impl ExitTest {
         self
     }
 
+    /// Sends each child a signal, such as `libc::SIGTERM`, once it has printed `cue` to its standard
+    /// output and a part of `window` that the seed chooses has passed. A run that ends earlier fails.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let mut server = std::process::Command::new("sh");
+    /// server.args(["-c", "trap 'exit 0' TERM; echo ready; sleep 60 & wait"]);
+    /// let test = lastcall::testing::ExitTest::new().runs(2);
+    /// test.signal(15, "ready", Duration::from_millis(20)).run_command(&mut server).assert_ok();
+    /// ```
+    #[cfg(unix)]
+    pub fn signal(self, number: i32, cue: impl Into<String>, window: Duration) -> Self {
+        Self { signal: Some(Signal { number, cue: cue.into(), window }), ..self }
+    }
+
     /// Adds a check of your own, which is called after every run, in the test's process.
     pub fn check(mut self, check: impl Fn(&Run) -> Result<(), String> + Send + 'static) -> Self {
         self.checks.push(Box::new(check));
@@ -139,7 +158,8 @@ impl ExitTest {
     }
 
     /// Runs `command`, which may be any program. If it does not use this library, it is judged
-    /// by its status and output alone. Its standard streams and `LASTCALL_REPORT` are replaced.
+    /// by its status and output alone. Its standard streams and `LASTCALL_REPORT` are replaced,
+    /// and on Windows its creation flags.
     ///
     /// ```
     /// # #[cfg(unix)] {
@@ -177,7 +197,9 @@ impl ExitTest {
                 !is_missed || run.status.is_none_or(|status| !status.success()),
                 "the child never reached the exit test, which must be on the test's own thread: {run}"
             );
-            run.complaint = is_missed.then(|| "the child never reached the exit test".into());
+            if is_missed {
+                run.complaint = Some("the child never reached the exit test".into());
+            }
             for check in &self.checks {
                 let complaint = check(&run).err();
                 run.complaint = run.complaint.or(complaint);
@@ -199,15 +221,22 @@ impl ExitTest {
             .env(seed::VARIABLE, seed.to_string())
             .env(RECEIPT, folder.join("receipt"))
             .env("LASTCALL_REPORT", reports.join("%p.json"));
+        let mut progress = Progress::AwaitingCue;
+        let status = child::run(command, &folder, self.time_limit, |child| {
+            if let Some(signal) = &self.signal {
+                progress = signal.advance(progress, child, &folder.join("stdout"), seed)?;
+            }
+            Ok(())
+        })?;
         let run = Run {
             seed,
-            status: child::run(command, &folder, self.time_limit)?,
+            status,
             stdout: read_text(&folder.join("stdout"))?,
             stderr: read_text(&folder.join("stderr"))?,
             reports: fs::read_dir(reports)?
                 .map(|entry| read_text(&entry?.path()))
                 .collect::<io::Result<_>>()?,
-            complaint: None,
+            complaint: self.signal.as_ref().and_then(|signal| signal.complaint(progress)),
         };
         Ok((run, folder.join("receipt").exists()))
     }
@@ -262,5 +291,9 @@ fn be_the_child(body: impl FnOnce() -> Outcome) -> ! {
         Err(_) => PANICKED,
     };
     linger(WINDOW);
+    // There `process::exit` runs no guard, unlike the return from `main` that it stands for.
+    if cfg!(windows) {
+        lastcall_shutdown::run_guard();
+    }
     process::exit(status)
 }

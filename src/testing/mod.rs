@@ -6,8 +6,10 @@
 
 mod child;
 mod exit;
+mod group;
 mod leak;
 mod seed;
+mod signal;
 mod summary;
 
 pub use self::exit::ExitTest;

@@ -27,7 +27,7 @@ pub(super) fn from_env() -> Option<u64> {
 }
 
 /// Multiples of the golden ratio spread evenly over 0..1, however few are taken.
-fn fraction(seed: u64) -> f64 {
+pub(super) fn fraction(seed: u64) -> f64 {
     f64::from((seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32) / 2f64.powi(32)
 }
 

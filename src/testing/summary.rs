@@ -15,7 +15,7 @@ const MOST_PRINTED_BYTES: usize = 16 << 10;
 pub enum Ending {
     /// It was still running at the time limit.
     Hung,
-    /// A signal killed it.
+    /// A signal killed it, or on Windows an exception.
     Killed,
     /// One of its threads printed Rust's panic message.
     Panicked,
@@ -86,7 +86,8 @@ impl Run {
 
     /// Everything that is amiss, worst first.
     pub(super) fn faults(&self, expected_status: i32) -> Vec<Ending> {
-        let code = self.status.map(|status| status.code());
+        let is_no_crash = |&code: &i32| code == expected_status || !is_exception(code);
+        let code = self.status.map(|status| status.code().filter(is_no_crash));
         // A quote inside a JSON string is escaped, so no label can pass for one of these fields.
         let lacks = |field| self.reports.iter().any(|report| !report.contains(field));
         let faults = [
@@ -100,6 +101,11 @@ impl Run {
         ];
         faults.into_iter().filter_map(|(ending, applies)| applies.then_some(ending)).collect()
     }
+}
+
+/// Windows ends a process that crashes with the exception's code, whose top bits say "error".
+fn is_exception(code: i32) -> bool {
+    cfg!(windows) && code.cast_unsigned() >> 28 == 0xc
 }
 
 fn is_panic_message(line: &str) -> bool {
