@@ -1,0 +1,186 @@
+//! The executable and the libraries that are mapped in the process, and how to write to them.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Release;
+use std::{io, ptr, slice};
+
+use libc::{Elf64_Phdr, PROT_READ, PROT_WRITE};
+
+use super::arch;
+
+const PT_GNU_PROPERTY: u32 = 0x6474_e553;
+
+/// On aarch64 it is the kernel's choice: 4, 16 or 64 KiB.
+fn page_size() -> usize {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+fn page_of(address: usize) -> usize {
+    address & !(page_size() - 1)
+}
+
+/// One mapped ELF file. It exists only during [`Image::each`], which keeps the file mapped.
+pub struct Image<'a> {
+    /// What was added to each address in the file.
+    pub bias: usize,
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    headers: &'a [Elf64_Phdr],
+    /// How many images the process has ever loaded.
+    pub(crate) loads: u64,
+}
+
+/// A new value for an aligned word of an image.
+pub(super) struct Patch {
+    pub address: usize,
+    pub value: usize,
+}
+
+impl Image<'_> {
+    /// Visits the images in the order of loading, the executable first.
+    ///
+    /// glibc holds a lock of the whole process meanwhile, so no two copies of this crate change the
+    /// protection of a page at once. `visit` must not load or unload a library.
+    pub fn each(mut visit: impl FnMut(&Image<'_>)) {
+        type Visit<'a> = &'a mut dyn FnMut(&Image<'_>);
+        unsafe extern "C" fn step(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            visit: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the dynamic linker describes a mapped image, with a name and program headers,
+            // and passes on the pointer that it was given below.
+            unsafe {
+                let info = &*info;
+                (*visit.cast::<Visit>())(&Image {
+                    bias: info.dlpi_addr as usize,
+                    path: CStr::from_ptr(info.dlpi_name),
+                    headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                    loads: info.dlpi_adds,
+                });
+            }
+            0
+        }
+        let mut visit: Visit = &mut visit;
+        // SAFETY: `visit` outlives the walk, and has the type that `step` expects.
+        unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    }
+
+    /// The first answer that `ask` gives for an image.
+    pub fn find<T>(mut ask: impl FnMut(&Image<'_>) -> Option<T>) -> Option<T> {
+        let mut found = None;
+        Self::each(|image| {
+            if found.is_none() {
+                found = ask(image);
+            }
+        });
+        found
+    }
+
+    /// The addresses of the image that holds this code.
+    pub fn own_extent() -> Range<usize> {
+        let own = Self::own_extent as *const () as usize;
+        Self::find(|image| Some(image.extent()).filter(|extent| extent.contains(&own)))
+            .unwrap_or_default()
+    }
+
+    /// The addresses that the image occupies.
+    pub fn extent(&self) -> Range<usize> {
+        let ranges = self.segments(libc::PT_LOAD).map(|(range, _)| range);
+        ranges.reduce(|first, last| first.start..last.end).unwrap_or_default()
+    }
+
+    /// The addresses and flags of the segments of one type, in ascending order.
+    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr as usize);
+            (start..start + header.p_memsz as usize, header.p_flags)
+        })
+    }
+
+    /// Where the dynamic section keeps the value of `tag`.
+    pub(super) fn tag_place(&self, tag: usize) -> Option<usize> {
+        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
+        for entry in section.step_by(2 * size_of::<usize>()) {
+            // SAFETY: the section is mapped, and is a list of tags and values up to a zero tag.
+            match unsafe { *(entry as *const usize) } {
+                0 => break,
+                found if found == tag => return Some(entry + size_of::<usize>()),
+                _ => {}
+            }
+        }
+        None
+    }
+
+    pub(super) fn tag_value(&self, tag: usize) -> Option<usize> {
+        // SAFETY: the place is a word of the dynamic section.
+        self.tag_place(tag).map(|place| unsafe { *(place as *const usize) })
+    }
+
+    /// The table that `tag` points to. glibc has added the bias, unless the section is read-only.
+    pub(super) fn table<T>(&self, tag: usize) -> Option<*const T> {
+        let value = self.tag_value(tag)?;
+        let bias = if self.extent().contains(&value) { 0 } else { self.bias };
+        Some(value.wrapping_add(bias) as *const T)
+    }
+
+    /// The note that says which features of the processor the image is made for.
+    fn properties(&self) -> &[u32] {
+        match self.segments(PT_GNU_PROPERTY).next() {
+            // SAFETY: the note is mapped, and aligned.
+            Some((note, _)) if !note.is_empty() && note.start.is_multiple_of(8) => unsafe {
+                slice::from_raw_parts(note.start as *const u32, note.len() / 4)
+            },
+            _ => &[],
+        }
+    }
+
+    /// The protection that the dynamic linker leaves a page with.
+    fn protection(&self, page: usize) -> Option<c_int> {
+        let mut read_only = self.segments(libc::PT_GNU_RELRO);
+        if read_only.any(|(range, _)| (page_of(range.start)..page_of(range.end)).contains(&page)) {
+            return Some(PROT_READ);
+        }
+        let (_, flags) = self
+            .segments(libc::PT_LOAD)
+            .filter(|(range, _)| (page_of(range.start)..range.end).contains(&page))
+            .last()?;
+        let code = arch::code_protection(self.properties());
+        let bit = |flag, protection| if flags & flag != 0 { protection } else { 0 };
+        Some(PROT_READ | bit(libc::PF_W, PROT_WRITE) | bit(libc::PF_X, code))
+    }
+
+    /// Writes the patches in order, each in one piece, and gives every page its protection back.
+    ///
+    /// # Safety
+    ///
+    /// Whoever reads the words must be able to use the old values and the new. If one lies in data
+    /// that is read-only after relocation, the image must have been relocated.
+    pub(super) unsafe fn write(&self, patches: &[Patch]) -> io::Result<()> {
+        for run in patches.chunk_by(|a, b| page_of(a.address) == page_of(b.address)) {
+            let page = page_of(run[0].address);
+            let original = self.protection(page).ok_or(io::ErrorKind::InvalidData)?;
+            let protect = |protection| {
+                // SAFETY: the page is the image's private mapping. It loses no permission that it
+                // had, since old linkers put code in the same page as the symbol table.
+                match unsafe {
+                    libc::mprotect(ptr::without_provenance_mut(page), page_size(), protection)
+                } {
+                    0 => Ok(()),
+                    _ => Err(io::Error::last_os_error()),
+                }
+            };
+            protect(original | PROT_WRITE)?;
+            for patch in run {
+                // SAFETY: the word is aligned, and writable now.
+                unsafe { AtomicUsize::from_ptr(patch.address as *mut usize) }
+                    .store(patch.value, Release);
+            }
+            protect(original)?;
+        }
+        Ok(())
+    }
+}
