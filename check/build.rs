@@ -15,8 +15,6 @@ fn main() {
         // The start-up code of an executable, which `-shared` leaves out.
         "-l:Scrt1.o",
         "-Wl,--entry=_start",
-        // Nothing but the dynamic linker refers to the auditing interface.
-        "-Wl,--undefined=la_version,--undefined=la_objopen,--undefined=la_objclose",
         "-Xlinker",
         &format!("--version-script={root}/exports.map"),
     ];

@@ -11,10 +11,6 @@ use std::process::Command;
 
 use crate::mode::Mode;
 
-/// With an auditor present, glibc sizes each thread's static storage before it loads the program's
-/// libraries. Those that need some (jemalloc, rustc's, the sanitizers) must fit in this reserve.
-pub const STATIC_TLS_BYTES: usize = 64 << 10;
-
 /// A private folder that is removed on drop.
 pub fn scratch_folder() -> Result<tempfile::TempDir, String> {
     let parent = std::path::absolute(env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
@@ -32,6 +28,7 @@ pub struct Probe {
 
 impl Probe {
     pub fn locate() -> Result<Self, String> {
+        lastcall_protect::install::check_glibc().map_err(|error| error.to_string())?;
         let is_listable =
             |path: &Path| !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
         let own = env::current_exe().and_then(|path| File::open(&path).map(|_| path));
@@ -55,31 +52,29 @@ impl Probe {
     pub fn command(&self, mode: &Mode, words: &[OsString]) -> Command {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env(Mode::VARIABLE, mode.encode());
-        let tunable = format!("glibc.rtld.optional_static_tls={STATIC_TLS_BYTES}");
-        let additions = [
-            ("LD_AUDIT", self.path.as_os_str()),
-            ("LD_PRELOAD", self.path.as_os_str()),
-            ("GLIBC_TUNABLES", tunable.as_ref()),
-            // AddressSanitizer otherwise refuses to start unless its library is the first loaded.
-            ("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
-        ];
-        for (name, item) in additions {
-            command.env(name, prepend(item, env::var_os(name)));
+        for (name, item) in additions(self.path.as_os_str()) {
+            command.env(name, prepend(item, env::var_os(name).as_deref()));
         }
         keep_sigpipe(&mut command);
         command
     }
 }
 
+/// The variables that hold lists, and what the probe at `path` needs in each.
+pub fn additions(path: &OsStr) -> [(&'static str, &OsStr); 2] {
+    // AddressSanitizer otherwise refuses to start unless its library is the first loaded.
+    [("LD_PRELOAD", path), ("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref())]
+}
+
 /// In the lists of options, the user's own come later and so win.
-fn prepend(item: &OsStr, list: Option<OsString>) -> OsString {
+pub fn prepend(item: &OsStr, list: Option<&OsStr>) -> OsString {
     match list.filter(|list| !list.is_empty()) {
         Some(list)
             if list.as_bytes().split(|&byte| byte == b':').any(|it| it == item.as_bytes()) =>
         {
-            list
+            list.into()
         }
-        Some(list) => [item, ":".as_ref(), &list].into_iter().collect(),
+        Some(list) => [item, ":".as_ref(), list].into_iter().collect(),
         None => item.into(),
     }
 }

@@ -9,17 +9,20 @@ use std::time::Duration;
 pub enum Mode {
     /// Keep a ledger in this folder.
     Check { folder: PathBuf },
-    /// Protect the exit, spending at most this long on it.
-    Run { deadline: Duration },
+    /// Protect the exit, spending at most this long on it, or else next to no time.
+    Run { deadline: Option<Duration> },
 }
 
 impl Mode {
     pub const VARIABLE: &str = "LASTCALL_PROBE";
+    /// Is set if the calls that fail are findings.
+    pub const FAILURES_VARIABLE: &str = "LASTCALL_PROBE_FAILURES";
 
     pub fn encode(&self) -> OsString {
         match self {
             Self::Check { folder } => [OsStr::new("check:"), folder.as_ref()].into_iter().collect(),
-            Self::Run { deadline } => {
+            Self::Run { deadline: None } => "run".into(),
+            Self::Run { deadline: Some(deadline) } => {
                 format!("run:{}", deadline.as_millis().min(u64::MAX.into())).into()
             }
         }
@@ -30,8 +33,11 @@ impl Mode {
             let folder = OsStr::from_bytes(folder).into();
             return Some(Self::Check { folder });
         }
+        if value == "run" {
+            return Some(Self::Run { deadline: None });
+        }
         let millis = value.to_str()?.strip_prefix("run:")?.parse().ok()?;
-        let deadline = Duration::from_millis(millis);
+        let deadline = Some(Duration::from_millis(millis));
         Some(Self::Run { deadline })
     }
 }

@@ -1,5 +1,8 @@
 //! The words that the probe and the command share.
 
+pub use lastcall_protect::api::{Api, Kind};
+pub use lastcall_protect::observer::Phase;
+
 /// Declares an enum that the ledger can hold as a number, with a text for each variant.
 macro_rules! terms {
     ($(#[$doc:meta])* $name:ident { $($variant:ident => $text:literal,)* }) => {
@@ -17,51 +20,14 @@ macro_rules! terms {
     };
 }
 
-terms! {
-    /// A family of driver calls.
-    Api {
-        Cuda => "CUDA",
-        OpenCl => "OpenCL",
-    }
-}
-
-terms! {
-    /// What a handle refers to. Each kind has handles of its own: two may share an address.
-    Kind {
-        ClContext => "context",
-        ClQueue => "queue",
-        ClProgram => "program",
-        ClKernel => "kernel",
-        ClMemory => "memory object",
-        ClSampler => "sampler",
-        ClEvent => "event",
-        CuContext => "context",
-        CuStream => "stream",
-        CuModule => "module",
-        CuLibrary => "library",
-        CuFunction => "kernel",
-        CuKernel => "kernel",
-        CuMemory => "memory object",
-        CuHostMemory => "host memory object",
-        CuArray => "array",
-        CuEvent => "event",
-    }
-}
-
-impl Kind {
-    pub fn api(self) -> Api {
-        if self < Self::CuContext { Api::OpenCl } else { Api::Cuda }
-    }
-}
-
-terms! {
-    /// How far a process has come, in order.
-    Phase {
-        Running => "before exit",
-        Exiting => "in the program's exit handlers",
-        VendorHandlers => "after the vendor's exit handlers began",
-        ElfDestructors => "in the ELF destructors",
-        Finished => "after the ELF destructors",
+/// How far a process has come, as the end of a sentence.
+pub fn phase_text(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Running => "before exit",
+        Phase::Exiting => "in the program's exit handlers",
+        Phase::VendorHandlers => "after the vendor's exit handlers began",
+        Phase::ElfDestructors => "in the ELF destructors",
+        Phase::Finished => "after the ELF destructors",
     }
 }
 
@@ -78,6 +44,7 @@ terms! {
         CallAfterFork => "call-after-fork",
         CallInCallback => "call-in-callback",
         Leak => "leak",
+        FailedCall => "failed-call",
     }
 }
 
@@ -97,18 +64,38 @@ terms! {
         ThreadCalling => "another thread called {call} after the vendor's exit handlers began",
         AfterFork => "{call} was called in a child that was forked after the driver started",
         InCallback => "{call} was called in a callback, where the vendor forbids it",
+        ExitInside => "exit began inside {call}",
+        ThreadEndedLate => "a thread ended after the vendor's exit handlers began, too late for its thread-local to release what it had made",
+        ReleasedMapped => "{call} was given {object} while it was still mapped",
+        Failed => "{call} failed",
     }
+}
+
+/// What a row of the exit's timeline tells of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Happening {
+    Phase,
+    Handlers,
+    Call,
+    Fault,
+}
+
+impl Happening {
+    pub const ALL: [Self; 4] = [Self::Phase, Self::Handlers, Self::Call, Self::Fault];
 }
 
 impl Fault {
     pub fn rule(self) -> Rule {
         match self {
-            Self::Leaked => Rule::Leak,
+            Self::Leaked | Self::ReleasedMapped => Rule::Leak,
+            Self::Failed => Rule::FailedCall,
             Self::Used | Self::ArgumentUsed | Self::Orphaned => Rule::UseAfterRelease,
             Self::ReleasedTwice => Rule::DoubleRelease,
             Self::AfterHandlers | Self::AfterThreadLocals => Rule::LateCall,
-            Self::WorkUnfinished | Self::CallbackUnfinished => Rule::InFlightAtExit,
-            Self::ThreadInside | Self::ThreadCalling => Rule::ThreadAtExit,
+            Self::WorkUnfinished | Self::CallbackUnfinished | Self::ExitInside => {
+                Rule::InFlightAtExit
+            }
+            Self::ThreadInside | Self::ThreadCalling | Self::ThreadEndedLate => Rule::ThreadAtExit,
             Self::AfterFork => Rule::CallAfterFork,
             Self::InCallback => Rule::CallInCallback,
         }
@@ -122,28 +109,5 @@ impl Rule {
             let names: Vec<_> = Self::ALL.iter().map(|rule| rule.text()).collect();
             format!("{name:?} is not a rule; the rules are {}", names.join(", "))
         })
-    }
-
-    pub fn cure(self) -> &'static str {
-        match self {
-            Self::Crash => {
-                "fix the other findings first; if the crash comes during exit, `lastcall run` may prevent it"
-            }
-            Self::Hang => {
-                "look at the calls that have not returned, or raise --timeout if the program is only slow"
-            }
-            Self::UseAfterRelease => "release the object, and its context, only after its last use",
-            Self::DoubleRelease => "give the handle one owner, or retain it once for each",
-            Self::LateCall => {
-                "make this call before `main` returns or the thread ends, or use `lastcall run`"
-            }
-            Self::InFlightAtExit => {
-                "wait for the queue and its callbacks before exit, or use `lastcall run`"
-            }
-            Self::ThreadAtExit => "stop and join the thread before exit, or use `lastcall run`",
-            Self::CallAfterFork => "fork before the first driver call, or exec in the child",
-            Self::CallInCallback => "have the callback hand this work to a thread of your own",
-            Self::Leak => "release it before `main` returns, or suppress it if it is meant to last",
-        }
     }
 }

@@ -1,110 +1,109 @@
-//! Writes findings for people, and as JSON.
+//! Writes findings for people.
 
-use serde_json::{Value, json};
-
-use super::finding::{Cause, Finding, Findings, Stack};
-use super::supervise::{Ending, signal_name};
+use super::attribution::{Owner, file_name, owner};
+use super::finding::{Cause, Finding, Findings, Process, Stack};
+use super::story::Story;
+use super::supervise::Ending;
 use super::symbols::Location;
+use super::words::{count, cure, frame_text, message, places};
+use super::{leaks, suppress};
 use crate::cli::printable;
-use crate::terms::{Fault, Phase};
+use crate::terms::{Fault, Rule};
 
-/// How much of a stack is printed. The JSON has all of it.
-const SHOWN_FRAMES: usize = 10;
+/// How many frames of a stack are printed, unless the user says. The JSON has all of them.
+pub const DEPTH: usize = 10;
+const LONGEST_COMMAND_LINE: usize = 120;
 
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-fn phase(cause: Cause) -> Option<Phase> {
-    match cause {
-        Cause::Crash { phase, .. } | Cause::Hang { phase } => phase,
-        Cause::Fault(_) => None,
+/// At most `depth` lines of frames. Runtimes' frames are left out, unless `depth` is zero.
+fn frame_lines(frames: &[Location], depth: usize) -> Vec<String> {
+    let line = |frame| format!("      at {}", frame_text(frame));
+    if depth == 0 {
+        return frames.iter().map(line).collect();
     }
-}
-
-fn object(finding: &Finding) -> Option<String> {
-    let kind = finding.identity.kind?;
-    let name = format!("{} {}", kind.api().text(), kind.text());
-    let size = if finding.bytes == 0 {
-        String::new()
-    } else {
-        format!(" ({})", count(finding.bytes, "byte"))
-    };
-    Some(match finding.handle {
-        Some(handle) => format!("{name} {handle:#x}{size}"),
-        None => count(finding.count, &name) + &size,
-    })
-}
-
-pub fn message(finding: &Finding) -> String {
-    let when =
-        phase(finding.identity.cause).map_or(String::new(), |phase| format!(" {}", phase.text()));
-    let fault = match finding.identity.cause {
-        Cause::Crash { signal, .. } => return format!("killed by {}{when}", signal_name(signal)),
-        Cause::Hang { .. } => {
-            return format!(
-                "still running at the time limit{}{when}",
-                if when.is_empty() { "" } else { "," }
-            );
-        }
-        Cause::Fault(fault) => fault,
-    };
-    let used =
-        finding.stacks().find(|stack| stack.role == "used").and_then(|stack| stack.call.as_deref());
-    let (call, object) = (used.unwrap_or("a call"), object(finding));
-    match object {
-        Some(object) if fault == Fault::Leaked && finding.count > 1 => {
-            format!("{object} were never released")
-        }
-        Some(object) if fault.text().contains("{object}") => {
-            fault.text().replace("{call}", call).replace("{object}", &object)
-        }
-        Some(object) => fault.text().replace("{call}", &format!("{call} on {object}")),
-        None => fault.text().replace("{call}", call),
+    let mut shown: Vec<_> = frames.iter().filter(|it| owner(it) != Owner::Runtime).collect();
+    if shown.is_empty() {
+        shown.extend(frames);
     }
+    // The libraries' frames that come first must not crowd out the user's.
+    let first_own = shown.iter().position(|it| owner(it) == Owner::User).unwrap_or(0);
+    let crowding = depth / 3..first_own;
+    let mut lines = Vec::new();
+    let mut room = depth;
+    if shown.len() > depth && crowding.len() > 1 {
+        lines.extend(shown.drain(..first_own).take(crowding.start).map(line));
+        lines.push(format!("      through {} of libraries", count(crowding.len() as u64, "frame")));
+        room -= crowding.start;
+    }
+    lines.extend(shown.iter().take(room).map(|&frame| line(frame)));
+    if shown.len() > room {
+        lines.push(format!("      and {}", count((shown.len() - room) as u64, "more frame")));
+    }
+    lines
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn frame_text(frame: &Location) -> String {
-    let place = match (&frame.file, frame.line, &frame.library) {
-        (Some(file), Some(line), _) => format!("{file}:{line}"),
-        (_, _, Some(library)) => format!("{}+{:#x}", file_name(library), frame.offset),
-        _ => format!("{:#x}", frame.offset),
+fn stack_lines(stack: &Stack, depth: usize) -> Vec<String> {
+    let call = match (stack.written_call(), stack.call.as_deref()) {
+        (Some(written), Some(call)) if written != call => {
+            Some(format!("{written}, through {call}"))
+        }
+        (written, _) => written.map(Into::into),
     };
-    frame.function.as_ref().map_or(place.clone(), |function| format!("{function} ({place})"))
+    let mut lines = vec![match (stack.role, call) {
+        ("inside", Some(call)) => format!("  not returned from {call}"),
+        ("last", Some(call)) => format!("  the thread was last seen in {call}"),
+        (role, Some(call)) => format!("  {role} by {call}"),
+        (role, None) => format!("  {role}"),
+    }];
+    let native = if depth == 0 { &stack.frames } else { stack.outer_frames() };
+    if depth == 0 || stack.python.is_empty() || native.iter().any(|it| owner(it) != Owner::Runtime)
+    {
+        lines.extend(frame_lines(native, depth));
+    }
+    if !stack.python.is_empty() {
+        lines.push("    from Python".into());
+        lines.extend(frame_lines(&stack.python, depth));
+    }
+    lines
 }
 
-fn finding_lines(finding: &Finding, runs: u32, all_runs: u32) -> Vec<String> {
-    let rule = finding.identity.rule;
-    let mut notes = vec![format!("in {}", file_name(&finding.identity.program))];
-    if finding.count > 1 && finding.identity.cause != Cause::Fault(Fault::Leaked) {
+fn process_line(processes: &[Process]) -> Option<String> {
+    let (first, others) = processes.split_first()?;
+    let mut words = first.arguments.join(" ");
+    if let Some((end, _)) = words.char_indices().nth(LONGEST_COMMAND_LINE) {
+        words.replace_range(end.., "...");
+    }
+    let ranks: Vec<_> = processes.iter().filter_map(|it| Some(it.rank?.to_string())).collect();
+    let mut line = format!("  in process {}", first.id);
+    if !others.is_empty() {
+        line += &format!(" and {}", count(others.len() as u64, "other"));
+    }
+    if !ranks.is_empty() {
+        line += &format!(", MPI rank {}", ranks.join(", "));
+    }
+    Some(format!("{line}: {words}"))
+}
+
+pub fn finding_lines(findings: &Findings, finding: &Finding, depth: usize) -> Vec<String> {
+    let mut notes = vec![format!("in {}", file_name(&finding.program))];
+    if finding.count > 1 && finding.cause != Cause::Fault(Fault::Leaked) {
         notes.push(count(finding.count, "time"));
     }
-    if all_runs > 1 {
-        notes.push(format!("{runs} of {all_runs} runs"));
+    notes.extend(finding.leak.map(|leak| leak.text().into()));
+    if findings.runs > 1 {
+        notes.push(format!("{} of {} runs", finding.runs, findings.runs));
     }
-    let mut lines =
-        vec![format!("lastcall: {}: {} [{}]", rule.text(), message(finding), notes.join(", "))];
-    for stack in finding.stacks() {
-        lines.push(match (stack.role, &stack.call) {
-            ("inside", Some(call)) => format!("  not returned from {call}"),
-            (role, Some(call)) => format!("  {role} by {call}"),
-            (role, None) => format!("  {role}"),
-        });
-        lines.extend(
-            stack
-                .frames
-                .iter()
-                .take(SHOWN_FRAMES)
-                .map(|frame| format!("      at {}", frame_text(frame))),
-        );
-        if let hidden @ 1.. = stack.frames.len().saturating_sub(SHOWN_FRAMES) {
-            lines.push(format!("      and {}", count(hidden as u64, "more frame")));
-        }
+    let rule = finding.rule.text();
+    let mut lines = vec![format!("lastcall: {rule}: {} [{}]", message(finding), notes.join(", "))];
+    lines.extend(places(finding).iter().map(|place| format!("  {place}")));
+    let identity = finding.identity();
+    let effects = findings.iter().filter(|it| it.culprit.as_deref() == Some(&identity));
+    let deaths = effects.filter(|it| it.rule != Rule::Leak);
+    lines.extend(deaths.take(1).map(|death| format!("  the process was then {}", message(death))));
+    if let Some(culprit) = findings.culprit_of(finding) {
+        lines.push(format!("  after the {}: {}", culprit.rule.text(), message(culprit)));
     }
+    lines.extend(process_line(&finding.processes));
+    lines.extend(finding.stacks.iter().flat_map(|stack| stack_lines(stack, depth)));
     for last in &finding.last_calls {
         let state = if last.is_inside { " (not returned)" } else { "" };
         lines.push(format!(
@@ -113,19 +112,39 @@ fn finding_lines(finding: &Finding, runs: u32, all_runs: u32) -> Vec<String> {
             last.calls.join(", ")
         ));
     }
-    lines.extend([format!("  cure: {}", rule.cure()), String::new()]);
+    lines.extend([format!("  cure: {}", cure(finding)), String::new()]);
     lines
 }
 
-pub fn text(findings: &Findings, endings: &[Ending]) -> String {
-    let mut lines: Vec<_> = findings
-        .iter()
-        .flat_map(|(finding, runs)| finding_lines(finding, runs, findings.runs))
-        .collect();
+pub fn text(findings: &Findings, endings: &[Ending], depth: usize, has_timeline: bool) -> String {
+    let join = |lines: Vec<String>| lines.iter().map(|it| printable(it) + "\n").collect::<String>();
+    let each = findings.causes_first().into_iter();
+    let mut text: String = each.map(|it| join(finding_lines(findings, it, depth))).collect();
+    if has_timeline {
+        text.extend(findings.stories.iter().map(Story::text));
+    }
+    text + &join(summary(findings, endings))
+}
+
+/// The report's last lines.
+pub fn summary(findings: &Findings, endings: &[Ending]) -> Vec<String> {
+    let mut lines = leaks::summary(findings);
+    let frameworks = suppress::frameworks_among(findings).into_iter();
+    lines.extend(frameworks.map(|name| {
+        format!("lastcall: `--framework {name}` leaves out what {name} keeps on purpose")
+    }));
+    lines.extend(
+        findings
+            .unused_suppressions
+            .iter()
+            .map(|line| format!("lastcall: unused suppression: {line}")),
+    );
     if findings.is_incomplete {
         lines.push("lastcall: the program has more call sites or threads than can be recorded, so findings may be missing".into());
     }
+    lines.extend(findings.unseen.iter().map(|sentence| format!("lastcall: {sentence}")));
     let mut summary = match findings.iter().count() as u64 {
+        0 if !findings.unseen.is_empty() => "the check is incomplete".to_owned(),
         0 if findings.calls == 0 => "no CUDA or OpenCL call was seen".to_owned(),
         0 => format!("no findings in {}", count(findings.calls, "driver call")),
         found => format!("{} in {}", count(found, "finding"), count(findings.calls, "driver call")),
@@ -143,56 +162,5 @@ pub fn text(findings: &Findings, endings: &[Ending]) -> String {
             format!("lastcall: {summary}; the program failed in {failed} of {} runs", endings.len())
         }
     });
-    lines.iter().map(|line| printable(line) + "\n").collect()
-}
-
-fn stack_json(stack: &Stack) -> Value {
-    let frame = |frame: &Location| {
-        let Location { function, file, line, library, offset } = frame;
-        json!({ "function": function, "file": file, "line": line, "library": library, "offset": format!("{offset:#x}") })
-    };
-    json!({ "role": stack.role, "call": stack.call, "frames": stack.frames.iter().map(frame).collect::<Value>() })
-}
-
-fn finding_json((finding, runs): (&Finding, u32)) -> Value {
-    let identity = &finding.identity;
-    let object = identity.kind.map(|kind| {
-        let (handle, bytes) = (
-            finding.handle.map(|handle| format!("{handle:#x}")),
-            Some(finding.bytes).filter(|&it| it != 0),
-        );
-        json!({ "api": kind.api().text(), "kind": kind.text(), "handle": handle, "bytes": bytes })
-    });
-    let last_calls = finding.last_calls.iter();
-    let last_calls = last_calls.map(
-        |last| json!({ "thread": last.thread, "calls": last.calls, "inside": last.is_inside }),
-    );
-    let phase = phase(identity.cause).map(|phase| match phase {
-        Phase::Running => "running",
-        Phase::Exiting => "exit-handlers",
-        Phase::VendorHandlers => "vendor-handlers",
-        Phase::ElfDestructors | Phase::Finished => "elf-destructors",
-    });
-    json!({
-        "rule": identity.rule.text(),
-        "message": message(finding),
-        "cure": identity.rule.cure(),
-        "program": identity.program,
-        "count": finding.count,
-        "runs": runs,
-        "object": object,
-        "stacks": finding.stacks().map(stack_json).collect::<Value>(),
-        "phase": phase,
-        "last_calls": last_calls.collect::<Value>(),
-    })
-}
-
-pub fn json(findings: &Findings) -> Value {
-    json!({
-        "schema": 1,
-        "findings": findings.iter().map(finding_json).collect::<Value>(),
-        "runs": findings.runs,
-        "calls": findings.calls,
-        "suppressed": findings.suppressed(),
-    })
+    lines
 }

@@ -25,6 +25,23 @@ pub struct Ending {
     pub timed_out: Vec<u32>,
     /// The signal with which the user stopped this command.
     pub interrupted: Option<c_int>,
+    /// Whether the user typed Ctrl-C, which the program may have handled.
+    pub had_ctrl_c: bool,
+}
+
+impl Ending {
+    /// Ctrl-C goes to the program too. It interrupts the command only if the program ends by it.
+    fn judge_ctrl_c(&mut self) {
+        if self.had_ctrl_c && self.failure() == Some(128 + libc::SIGINT as u8) {
+            self.interrupted.get_or_insert(libc::SIGINT);
+        }
+    }
+
+    /// The status that a shell would give for the program, unless it succeeded or ran out of time.
+    pub fn failure(&self) -> Option<u8> {
+        let status = self.status.filter(|status| !status.success())?;
+        Some(status.code().or(status.signal().map(|signal| 128 + signal))? as u8)
+    }
 }
 
 impl fmt::Display for Ending {
@@ -92,10 +109,12 @@ impl Supervisor {
             status: None,
             timed_out: Vec::new(),
             interrupted: None,
+            had_ctrl_c: false,
         };
         let (mut ended, mut has_told) = (None, false);
         loop {
             let has_children = reap(&mut ending);
+            ending.judge_ctrl_c();
             if ending.status.is_some() {
                 if !has_children || self.own_children().is_empty() || ending.interrupted.is_some() {
                     break;
@@ -115,6 +134,9 @@ impl Supervisor {
             }
             match self.next_interrupt(left.min(PATIENCE)) {
                 None => {}
+                Some(info) if is_ctrl_c(&info) && ending.status.is_none() => {
+                    ending.had_ctrl_c = true
+                }
                 Some(_) if ending.interrupted.is_some() => break,
                 Some(info) => {
                     ending.interrupted = Some(info.si_signo);
@@ -126,9 +148,12 @@ impl Supervisor {
             }
         }
         // The program can die of the terminal's signal before this process has looked for its own.
-        ending.interrupted = ending
-            .interrupted
-            .or_else(|| self.next_interrupt(Duration::ZERO).map(|info| info.si_signo));
+        match self.next_interrupt(Duration::ZERO) {
+            Some(info) if is_ctrl_c(&info) => ending.had_ctrl_c = true,
+            Some(info) => _ = ending.interrupted.get_or_insert(info.si_signo),
+            None => {}
+        }
+        ending.judge_ctrl_c();
         if ending.interrupted.is_some() {
             self.kill_all();
         }
@@ -171,6 +196,10 @@ impl Supervisor {
             }
         }
     }
+}
+
+fn is_ctrl_c(info: &libc::siginfo_t) -> bool {
+    info.si_signo == libc::SIGINT && info.si_code == libc::SI_KERNEL
 }
 
 fn kill(pid: u32, signal: c_int) -> bool {

@@ -1,4 +1,4 @@
-//! Finds the function, file and line of an address, from its image's file.
+//! Finds the function, file and line of an address, from its image's file or a separate debug file.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use memmap2::Mmap;
+use object::{Object, ObjectSymbol, ObjectSymbolTable, SymbolIndex, SymbolKind};
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
     pub library: Option<String>,
     pub offset: u64,
@@ -23,8 +24,19 @@ pub struct Symbols(HashMap<PathBuf, Image>);
 
 struct Image {
     debug_info: Option<addr2line::Loader>,
-    /// In order of address. With their sizes, so that stripped code is not named after a neighbour.
-    functions: Vec<(Range<u64>, String)>,
+    /// The image's own, and its debug file.
+    files: Vec<Mmap>,
+    /// In order of address.
+    symbols: Vec<Symbol>,
+}
+
+/// A framework has a million of these, so a name is read only when it is needed.
+struct Symbol {
+    /// The size counts, so that stripped code is not named after a neighbour.
+    range: Range<u64>,
+    file: usize,
+    is_dynamic: bool,
+    index: SymbolIndex,
 }
 
 impl Symbols {
@@ -48,7 +60,7 @@ impl Symbols {
                 function: frame
                     .function
                     .as_ref()
-                    .and_then(|name| Some(name.demangle().ok()?.into())),
+                    .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
                 file: place.and_then(|place| place.file.map(Into::into)),
                 line: place.and_then(|place| place.line),
                 ..bare.clone()
@@ -56,43 +68,98 @@ impl Symbols {
         }
         // The symbol table has the full name where line tables alone have a short one.
         let mut outermost = found.pop().unwrap_or(bare);
-        outermost.function = image.function_at(offset).or(outermost.function);
+        outermost.function = image.symbol_at(offset).or(outermost.function);
         found.push(outermost);
         found
+    }
+
+    pub fn variable(&mut self, image: Vec<u8>, offset: u64) -> Option<String> {
+        let path = PathBuf::from(OsString::from_vec(image));
+        self.0.entry(path).or_insert_with_key(|path| Image::load(path)).symbol_at(offset)
     }
 }
 
 impl Image {
     fn load(path: &Path) -> Self {
-        let is_file = path.is_file();
-        let debug_info = is_file.then(|| addr2line::Loader::new(path).ok()).flatten();
-        Self {
-            debug_info,
-            functions: is_file.then(|| read_functions(path)).flatten().unwrap_or_default(),
+        let separate = read(path, |file| debug_file(path, file)).flatten();
+        let paths = [Some(path), separate.as_deref()].into_iter().flatten();
+        let files: Vec<_> = paths.filter_map(map).collect();
+        let mut symbols = Vec::new();
+        for (number, bytes) in files.iter().enumerate() {
+            if let Ok(file) = object::File::parse(&**bytes) {
+                symbols.extend(self::symbols(&file, number));
+            }
         }
+        symbols.sort_by_key(|symbol| symbol.range.start);
+        // The loader reads every name too, which is wasted on a file with no lines.
+        let with_lines = Some(separate.as_deref().unwrap_or(path))
+            .filter(|path| read(path, |file| file.has_debug_symbols()) == Some(true));
+        let debug_info = with_lines.and_then(|path| addr2line::Loader::new(path).ok());
+        Self { debug_info, files, symbols }
     }
 
-    fn function_at(&self, offset: u64) -> Option<String> {
-        let after = self.functions.partition_point(|(range, _)| range.start <= offset);
-        let (range, name) = self.functions[..after].last()?;
-        range.contains(&offset).then(|| addr2line::demangle_auto(name.into(), None).into())
+    fn symbol_at(&self, offset: u64) -> Option<String> {
+        let after = self.symbols.partition_point(|symbol| symbol.range.start <= offset);
+        let symbol = self.symbols[..after].last().filter(|it| it.range.contains(&offset))?;
+        let file = object::File::parse(&*self.files[symbol.file]).ok()?;
+        let table =
+            if symbol.is_dynamic { file.dynamic_symbol_table() } else { file.symbol_table() };
+        Some(demangle(table?.symbol_by_index(symbol.index).ok()?.name().ok()?))
     }
 }
 
-fn read_functions(path: &Path) -> Option<Vec<(Range<u64>, String)>> {
+/// A C name such as `w` is also a C++ type's mangled name.
+fn demangle(name: &str) -> String {
+    match name.starts_with("_Z") || name.starts_with("_R") {
+        true => addr2line::demangle_auto(name.into(), None).into(),
+        false => name.into(),
+    }
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
     // SAFETY: a file that is rewritten meanwhile gives wrong names, as it does in any debugger.
-    let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
-    let file = object::File::parse(&*bytes).ok()?;
-    let symbols = file.symbols().chain(file.dynamic_symbols());
-    let mut functions: Vec<_> = symbols
-        .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
-        .filter_map(|symbol| {
-            Some((
-                symbol.address()..symbol.address().checked_add(symbol.size())?,
-                symbol.name().ok()?.to_owned(),
-            ))
+    unsafe { Mmap::map(&file) }.ok()
+}
+
+fn read<T>(path: &Path, ask: impl FnOnce(&object::File<'_>) -> T) -> Option<T> {
+    Some(ask(&object::File::parse(&*map(path)?).ok()?))
+}
+
+/// Looks where gdb does: by the build id, and by the name that the file gives.
+fn debug_file(path: &Path, file: &object::File<'_>) -> Option<PathBuf> {
+    let system = Path::new("/usr/lib/debug");
+    let id = file.build_id().ok().flatten();
+    let mut places = Vec::new();
+    if let Some([first, rest @ ..]) = id {
+        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+        places.push(system.join(format!(".build-id/{first:02x}/{rest}.debug")));
+    }
+    if let Ok(Some((name, _))) = file.gnu_debuglink() {
+        let real = path.canonicalize().ok()?;
+        let folder = real.parent()?;
+        let folders =
+            [folder.into(), folder.join(".debug"), system.join(folder.strip_prefix("/").ok()?)];
+        places.extend(folders.map(|folder| folder.join(OsString::from_vec(name.into()))));
+    }
+    let is_of_this_build = |other: &object::File<'_>| other.build_id().ok().flatten() == id;
+    places.into_iter().find(|place| place != path && read(place, is_of_this_build) == Some(true))
+}
+
+fn symbols(file: &object::File<'_>, number: usize) -> impl Iterator<Item = Symbol> {
+    let all =
+        file.symbols().map(|it| (it, false)).chain(file.dynamic_symbols().map(|it| (it, true)));
+    all.filter(|(it, _)| matches!(it.kind(), SymbolKind::Text | SymbolKind::Data) && it.size() > 0)
+        .filter_map(move |(it, is_dynamic)| {
+            let range = it.address()..it.address().checked_add(it.size())?;
+            Some(Symbol { range, file: number, is_dynamic, index: it.index() })
         })
-        .collect();
-    functions.sort_by_key(|(range, _)| range.start);
-    Some(functions)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(["w", "i", "_Z1wv"].map(super::demangle), ["w", "i", "w()"]);
+    }
 }

@@ -6,18 +6,24 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, io};
 
-use super::finding::{Cause, Finding, Identity, LastCalls, Stack};
+use super::finding::{Cause, Finding};
+use super::reader::Reader;
+use super::story::Story;
 use super::supervise::Ending;
-use super::symbols::{Location, Symbols};
-use crate::ledger::{Frame, Ledger, Mapping, Site, Tally};
-use crate::terms::{Fault, Kind, Phase, Rule};
+use super::symbols::Symbols;
+use crate::ledger::{Mapping, Site, Tally};
+use crate::terms::Phase;
 
 #[derive(Default)]
 pub struct Verdict {
     pub findings: Vec<Finding>,
+    /// One for each process, oldest first, if they were asked for.
+    pub stories: Vec<Story>,
     pub calls: u64,
     /// Whether a ledger had no room for something.
     pub is_incomplete: bool,
+    /// A sentence for each process that could not be checked.
+    pub unseen: Vec<String>,
 }
 
 pub fn form(
@@ -25,12 +31,14 @@ pub fn form(
     program: &OsStr,
     ending: &Ending,
     symbols: &mut Symbols,
+    wants_stories: bool,
 ) -> io::Result<Verdict> {
     let mut paths =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
-    let own_signal =
-        ending.status.and_then(|status| status.signal()).filter(|_| ending.interrupted.is_none());
+    // A reader that has seen enough, as `head` has, ends a program in the ordinary way.
+    let own_signal = ending.status.and_then(|status| status.signal());
+    let own_signal = own_signal.filter(|&it| it != libc::SIGPIPE && ending.interrupted.is_none());
     let mut verdict = Verdict::default();
     let (mut seen, mut has_hang) = (std::collections::HashSet::new(), false);
 
@@ -43,6 +51,12 @@ pub fn form(
             .iter()
             .fold(0u64, |sum, row| sum.saturating_add(row.calls.load(Relaxed)));
         let pid = ledger.pid.load(Relaxed);
+        if ledger.is_disk_full.load(Relaxed) != 0 {
+            let program = ledger.program.to_text();
+            verdict.unseen.push(format!(
+                "process {pid} ({program}) went unchecked in part: {folder:?} is full (set TMPDIR)"
+            ));
+        }
         if calls == 0 && ledger.phase.load(Relaxed) == Phase::Running as u32 {
             continue;
         }
@@ -66,10 +80,15 @@ pub fn form(
         let counts_leaks = has_exited && death.is_none();
 
         let mut reader = Reader { ledger: &ledger, symbols };
-        verdict.findings.extend(death.map(|cause| reader.death(cause)));
-        let faults =
-            ledger.tallies.rows().iter().filter_map(|tally| reader.fault(tally, counts_leaks));
-        verdict.findings.extend(faults);
+        let tallies = ledger.tallies.rows().iter();
+        let faults: Vec<_> =
+            tallies.filter_map(|tally| Some((tally, reader.fault(tally, counts_leaks)?))).collect();
+        let death = death.map(|cause| reader.death(cause, &faults));
+        if wants_stories && is_last {
+            verdict.stories.insert(0, reader.story(death.as_ref()));
+        }
+        verdict.findings.extend(death);
+        verdict.findings.extend(faults.into_iter().map(|(_, finding)| finding));
         verdict.calls = verdict.calls.saturating_add(calls);
         verdict.is_incomplete |= ledger.overflowed.load(Relaxed) != 0;
     }
@@ -81,104 +100,27 @@ pub fn form(
         (!ending.timed_out.is_empty() && !has_hang).then_some(Cause::Hang { phase: None }),
     ];
     let program = program.to_string_lossy();
-    verdict
-        .findings
-        .extend(unexplained.into_iter().flatten().map(|cause| finding(cause, program.to_string())));
+    verdict.findings.extend(
+        unexplained.into_iter().flatten().map(|cause| Finding::new(cause, program.to_string())),
+    );
     Ok(verdict)
 }
 
-fn finding(cause: Cause, program: String) -> Finding {
-    let rule = match cause {
-        Cause::Fault(fault) => fault.rule(),
-        Cause::Crash { .. } => Rule::Crash,
-        Cause::Hang { .. } => Rule::Hang,
-    };
-    let identity = Identity { rule, cause, program, kind: None, stacks: Vec::new() };
-    Finding {
-        identity,
-        count: 1,
-        handle: None,
-        bytes: 0,
-        samples: Vec::new(),
-        last_calls: Vec::new(),
+/// The faults so far that lie in a test. An object that it made and has not released counts as a leak.
+pub fn of_test(folder: &Path, test: &str) -> io::Result<Verdict> {
+    let mut symbols = Symbols::default();
+    let mut verdict = Verdict::default();
+    for entry in fs::read_dir(folder)? {
+        let Some(ledger) = Mapping::open(&entry?.path())? else { continue };
+        let is_of_test = |tally: &&Tally| {
+            let site = Site::load(&tally.used).or(Site::load(&tally.made));
+            let origin = site.and_then(|site| ledger.origins.get(site.origin));
+            let name = origin.and_then(|origin| ledger.texts.get(origin.test.load(Relaxed)));
+            name.is_some_and(|name| name.is(test.as_bytes()))
+        };
+        let mut reader = Reader { ledger: &ledger, symbols: &mut symbols };
+        let tallies = ledger.tallies.rows().iter().filter(is_of_test);
+        verdict.findings.extend(tallies.filter_map(|tally| reader.fault(tally, true)));
     }
-}
-
-struct Reader<'a> {
-    ledger: &'a Ledger,
-    symbols: &'a mut Symbols,
-}
-
-impl Reader<'_> {
-    fn fault(&mut self, tally: &Tally, counts_leaks: bool) -> Option<Finding> {
-        let fault = *Fault::ALL.get(tally.fault.load(Relaxed) as usize)?;
-        let count = tally.count.load(Relaxed);
-        if count == 0 || fault == Fault::Leaked && !counts_leaks {
-            return None;
-        }
-        let mut finding = finding(Cause::Fault(fault), self.ledger.program.to_text());
-        let kind = Kind::ALL.get((tally.kind.load(Relaxed) as usize).wrapping_sub(1)).copied();
-        let sites = [("made", &tally.made), ("released", &tally.released), ("used", &tally.used)];
-        let stacks =
-            sites.into_iter().filter_map(|(role, site)| Some(self.stack(role, Site::load(site)?)));
-        (finding.identity.kind, finding.identity.stacks) = (kind, stacks.collect());
-        finding.handle = (kind.is_some() && (fault != Fault::Leaked || count == 1))
-            .then(|| tally.handle.load(Relaxed));
-        (finding.count, finding.bytes) = (count, tally.bytes.load(Relaxed));
-        Some(finding)
-    }
-
-    fn death(&mut self, cause: Cause) -> Finding {
-        let ledger = self.ledger;
-        let mut finding = finding(cause, ledger.program.to_text());
-        let frames = self.frames(ledger.signal_stack.load(Relaxed));
-        finding.samples.extend((!frames.is_empty()).then_some(Stack {
-            role: "crashed",
-            call: None,
-            frames,
-        }));
-        for row in ledger.threads.rows() {
-            let (thread, is_inside) = (row.id.load(Relaxed), row.inside.load(Relaxed) != 0);
-            if let Some(site) = row.last_calls().last().filter(|_| is_inside) {
-                let stack = self.stack("inside", site);
-                if !finding.samples.contains(&stack) {
-                    finding.samples.push(stack);
-                }
-            }
-            if thread != 0 {
-                let calls = row.last_calls().map(|site| self.call(site)).collect();
-                finding.last_calls.push(LastCalls { thread, calls, is_inside });
-            }
-        }
-        finding
-    }
-
-    /// The function's name as the vendor's manual has it, without `_v2` and the like.
-    fn call(&self, site: Site) -> String {
-        let name = self
-            .ledger
-            .functions
-            .get(usize::from(site.function))
-            .map(|name| name.to_text())
-            .unwrap_or_default();
-        name.split('_').next().unwrap_or_default().to_owned()
-    }
-
-    fn stack(&mut self, role: &'static str, site: Site) -> Stack {
-        Stack { role, call: Some(self.call(site)), frames: self.frames(site.stack) }
-    }
-
-    fn frames(&mut self, row: u32) -> Vec<Location> {
-        let cells = self.ledger.stacks.get(row).into_iter().flatten();
-        let mut frames = Vec::new();
-        for frame in cells.map_while(|cell| Frame::unpack(cell.load(Relaxed))) {
-            let image = self.ledger.images.get(frame.image).map(|path| path.bytes().collect());
-            frames.extend(self.symbols.locate(image, frame.offset));
-            // What lies beyond is libc's start-up.
-            if frames.last().is_some_and(|frame| frame.function.as_deref() == Some("main")) {
-                break;
-            }
-        }
-        frames
-    }
+    Ok(verdict)
 }

@@ -48,15 +48,20 @@ fn run_child(checker: &mut Checker, device: Option<&str>) -> Result<Outcome, Str
     })?;
     let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
 
+    if let Some(sentence) = verdict.unseen.first() {
+        return Err(sentence.clone());
+    }
     let mut findings = Findings::default();
     let has_failed = !ending.status.is_some_and(|status| status.success());
-    findings.add_run(verdict, |finding| has_failed && finding.identity.rule == Rule::Leak);
+    findings.add_run(verdict, |finding| has_failed && finding.rule == Rule::Leak);
     Ok(match ending.interrupted {
         Some(signal) => Outcome::Interrupted { status: 128 + signal as u8 },
         None if !has_failed && findings.iter().next().is_none() => {
             Outcome::Passed { stdout: read(&stdout) }
         }
-        None => Outcome::Failed { why: read(&stderr) + &check::report_text(&findings, &[ending]) },
+        None => Outcome::Failed {
+            why: read(&stderr) + &check::report_text(&findings, &[ending], check::DEPTH, false),
+        },
     })
 }
 

@@ -1,223 +1,116 @@
-//! The functions of libc that the probe stands in for, to see how a process starts threads and ends.
-//!
-//! Until a door is loaded they allocate nothing, because allocators call them too.
+//! The functions of libc that only the preloaded probe stands in for.
 
-#![allow(non_snake_case, reason = "the hooks have libc's names")]
-
-use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use libc::pthread_attr_t;
+use lastcall_protect::inject::{AnyHook, Hook};
+use lastcall_protect::{exit, hooks};
 
-use super::thread::{self, Thread};
-use super::{STARTED, exit, vendor, watch};
-use crate::launch::STATIC_TLS_BYTES;
-use crate::terms::Api;
+use super::watch;
 
-type Main = unsafe extern "C-unwind" fn(c_int, *mut *mut c_char, *mut *mut c_char) -> c_int;
-type Destructor = unsafe extern "C-unwind" fn(*mut c_void);
-type ThreadStart = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
-
-/// Declares the hooks. In each body, the hook's own name calls libc's function.
-macro_rules! hooks {
-    ($(fn $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
-        /// The addresses of libc's own functions.
-        pub struct Originals { $($name: AtomicUsize,)* }
-
-        pub static ORIGINALS: Originals = Originals { $($name: AtomicUsize::new(0),)* };
-
-        impl Originals {
-            /// If there is a hook for `name`, notes libc's function and returns the hook.
-            pub fn hook(&self, name: &[u8], real: usize) -> Option<usize> {
-                $(if name == stringify!($name).as_bytes() {
-                    self.$name.store(real, Relaxed);
-                    return Some($name as *const () as usize);
-                })*
-                None
-            }
-        }
-
-        $(extern "C-unwind" fn $name($($arg: $type),*) $(-> $result)? {
-            // SAFETY: the auditor stored the function of this name and type before any could bind
-            // to the hook. The body hands it the caller's arguments, or stand-ins for them.
-            let $name = unsafe {
-                mem::transmute::<usize, extern "C-unwind" fn($($type),*) $(-> $result)?>(ORIGINALS.$name.load(Relaxed))
-            };
-            $body
-        })*
-    };
-}
-
-static MAIN: AtomicUsize = AtomicUsize::new(0);
-static ELF_DESTRUCTORS: AtomicUsize = AtomicUsize::new(0);
+type Text = *const c_char;
+type Main = unsafe extern "C-unwind" fn(c_int, usize, usize) -> c_int;
+type StartMain =
+    unsafe extern "C-unwind" fn(Main, c_int, usize, usize, usize, usize, usize) -> c_int;
+type Exit = unsafe extern "C-unwind" fn(c_int) -> !;
+type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
 
 hooks! {
-    fn __libc_start_main(main: usize, argc: c_int, argv: usize, init: usize, fini: usize, elf_destructors: usize, stack_end: usize) -> c_int {
-        super::mode();
-        MAIN.store(main, Relaxed);
-        ELF_DESTRUCTORS.store(elf_destructors, Relaxed);
-        let (main, elf_destructors) = (run_main as *const (), run_elf_destructors as *const ());
-        __libc_start_main(main as usize, argc, argv, init, fini, elf_destructors as usize, stack_end)
-    }
+    static START_MAIN: StartMain = "__libc_start_main" => start_main;
+    static POSIX_EXIT: Exit = "_exit" => posix_exit;
+    static C_EXIT: Exit = "_Exit" => c_exit;
+    static QUICK_EXIT: Exit = "quick_exit" => quick_exit;
+    static SET_ACTION: SetAction = "sigaction" => set_action;
+    static SET_VARIABLE: unsafe extern "C" fn(Text, Text, c_int) -> c_int = "setenv" => set_variable;
+    static UNSET_VARIABLE: unsafe extern "C" fn(Text) -> c_int = "unsetenv" => unset_variable;
+}
 
-    fn exit(status: c_int) -> ! {
+pub static ALWAYS: [&dyn AnyHook; 1] = [&START_MAIN];
+pub static FOR_CHECK: [&dyn AnyHook; 6] =
+    [&POSIX_EXIT, &C_EXIT, &QUICK_EXIT, &SET_ACTION, &SET_VARIABLE, &UNSET_VARIABLE];
+
+/// Sees `main` return, which is earlier than the first of its thread-local destructors.
+unsafe extern "C-unwind" fn start_main(
+    main: Main,
+    argc: c_int,
+    argv: usize,
+    init: usize,
+    fini: usize,
+    elf_destructors: usize,
+    stack_end: usize,
+) -> c_int {
+    static MAIN: OnceLock<Main> = OnceLock::new();
+    unsafe extern "C-unwind" fn run_main(argc: c_int, argv: usize, environment: usize) -> c_int {
+        // SAFETY: this is the program's `main`, with the arguments that libc meant for it.
+        let status = MAIN.get().map_or(0, |main| unsafe { main(argc, argv, environment) });
         exit::begin();
-        exit(status)
+        status
     }
-
-    fn _exit(status: c_int) -> ! {
-        watch::ended_early();
-        _exit(status)
-    }
-
-    fn _Exit(status: c_int) -> ! {
-        watch::ended_early();
-        _Exit(status)
-    }
-
-    fn quick_exit(status: c_int) -> ! {
-        watch::ended_early();
-        quick_exit(status)
-    }
-
-    fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-        // SAFETY: the caller passes a valid action or null for each, and an action is plain data.
-        let (new, mut found) = unsafe { (new.as_ref().copied(), mem::zeroed()) };
-        let found = watch::change_action(signal, new, |new| {
-            let new = new.as_ref().map_or(ptr::null(), ptr::from_ref);
-            (sigaction(signal, new, &mut found) == 0).then_some(found)
-        });
-        // SAFETY: as above.
-        if let Some((old, found)) = unsafe { old.as_mut() }.zip(found) {
-            *old = found;
-        }
-        if found.is_some() { 0 } else { -1 }
-    }
-
-    fn __cxa_atexit(function: Destructor, argument: *mut c_void, image: usize) -> c_int {
-        if is_own_guard(function) {
-            return 0;
-        }
-        match Handler::of_vendor(function, argument, image) {
-            Some(handler) => __cxa_atexit(run_exit_handler, handler, image),
-            None => __cxa_atexit(function, argument, image),
-        }
-    }
-
-    fn __cxa_thread_atexit_impl(function: Destructor, argument: *mut c_void, image: usize) -> c_int {
-        if is_own_guard(function) && thread::id() == std::process::id() {
-            return 0;
-        }
-        match Handler::of_vendor(function, argument, image) {
-            Some(handler) => __cxa_thread_atexit_impl(run_thread_destructor, handler, image),
-            None => __cxa_thread_atexit_impl(function, argument, image),
-        }
-    }
-
-    fn __cxa_finalize(image: usize) {
-        if vendor::owner(image).is_none() {
-            return __cxa_finalize(image);
-        }
-        exit::before_unload(image);
-        Thread::with(|thread| {
-            let outer = thread.unloading.replace(true);
-            __cxa_finalize(image);
-            thread.unloading.set(outer);
-        });
-    }
-
-    fn pthread_create(id: usize, attributes: *const pthread_attr_t, start: ThreadStart, argument: *mut c_void) -> c_int {
-        // SAFETY: the caller passes initialized attributes, or null.
-        let enlarged = unsafe { attributes.as_ref() }.map(with_room_for_thread_locals);
-        let attributes = enlarged.as_ref().map_or(ptr::null(), ptr::from_ref);
-        let Some(api) = STARTED.any().then(thread::vendor_api).flatten() else {
-            return pthread_create(id, attributes, start, argument);
-        };
-        let boxed = Box::into_raw(Box::new((api, start, argument)));
-        let error = pthread_create(id, attributes, run_driver_thread, boxed.cast());
-        if error != 0 {
-            // SAFETY: no thread was started, so the box is still ours.
-            drop(unsafe { Box::from_raw(boxed) });
-        }
-        error
-    }
+    MAIN.get_or_init(|| main);
+    // SAFETY: these are the caller's arguments, with a stand-in for `main`.
+    unsafe { START_MAIN.original()(run_main, argc, argv, init, fini, elf_destructors, stack_end) }
 }
 
-/// `lastcall-shutdown` sets up exit triggers in any image that links it. The probe sees `exit` for
-/// itself, and its copy of the guard would only close its gates early and write a second report.
-fn is_own_guard(function: Destructor) -> bool {
-    super::own_image().contains(&(function as usize))
+unsafe extern "C-unwind" fn posix_exit(status: c_int) -> ! {
+    end_early(&POSIX_EXIT, status)
 }
 
-/// glibc takes the room that `launch` reserves for thread-locals out of each thread's stack.
-fn with_room_for_thread_locals(attributes: &pthread_attr_t) -> pthread_attr_t {
-    let (mut copy, mut lowest, mut size) = (*attributes, ptr::null_mut(), 0);
-    // SAFETY: the copy shares the original's allocations, but is only read and never destroyed.
+unsafe extern "C-unwind" fn c_exit(status: c_int) -> ! {
+    end_early(&C_EXIT, status)
+}
+
+unsafe extern "C-unwind" fn quick_exit(status: c_int) -> ! {
+    end_early(&QUICK_EXIT, status)
+}
+
+fn end_early(hook: &Hook<Exit>, status: c_int) -> ! {
+    watch::ended_early();
+    // SAFETY: this is the program's own call.
+    unsafe { hook.original()(status) }
+}
+
+unsafe extern "C" fn set_action(
+    signal: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    // SAFETY: the caller passes a valid action or null.
+    let new = unsafe { new.as_ref().copied() };
+    let found = watch::change_action(signal, new, |new| {
+        let new = new.as_ref().map_or(ptr::null(), ptr::from_ref);
+        // SAFETY: an action is plain data, and both pointers are valid.
+        unsafe {
+            let mut found = mem::zeroed();
+            (SET_ACTION.original()(signal, new, &mut found) == 0).then_some(found)
+        }
+    });
+    let Some(found) = found else { return -1 };
+    // SAFETY: the caller passes room for an action, or null.
+    if let Some(old) = unsafe { old.as_mut() } {
+        *old = found;
+    }
+    0
+}
+
+unsafe extern "C" fn set_variable(name: Text, value: Text, overwrites: c_int) -> c_int {
+    // SAFETY: this is the caller's own call, which succeeds only with a name.
     unsafe {
-        libc::pthread_attr_getstack(&copy, &mut lowest, &mut size);
-        let is_allocated_by_libc = lowest.addr().wrapping_add(size) == 0;
-        if size != 0 && is_allocated_by_libc {
-            libc::pthread_attr_setstacksize(&mut copy, size.saturating_add(STATIC_TLS_BYTES));
+        let result = SET_VARIABLE.original()(name, value, overwrites);
+        if result == 0 && CStr::from_ptr(name) == watch::TEST_VARIABLE && !value.is_null() {
+            watch::set_test(CStr::from_ptr(value).to_bytes());
         }
-    }
-    copy
-}
-
-/// libc's own call of `exit` after `main` does not go through the symbol table.
-extern "C-unwind" fn run_main(argc: c_int, argv: *mut *mut c_char, env: *mut *mut c_char) -> c_int {
-    // SAFETY: this is the program's `main`, with the arguments that libc meant for it.
-    let status = unsafe { mem::transmute::<usize, Main>(MAIN.load(Relaxed))(argc, argv, env) };
-    exit::begin();
-    status
-}
-
-extern "C-unwind" fn run_elf_destructors() {
-    // SAFETY: this is the dynamic linker's function, or null, and libc would call it now.
-    let run = unsafe {
-        mem::transmute::<usize, Option<extern "C-unwind" fn()>>(ELF_DESTRUCTORS.load(Relaxed))
-    };
-    exit::elf_destructors(|| run.map_or((), |run| run()));
-}
-
-unsafe extern "C-unwind" fn run_driver_thread(boxed: *mut c_void) -> *mut c_void {
-    // SAFETY: `pthread_create` above made this box for this thread.
-    let (api, start, argument) =
-        *unsafe { Box::<(Api, ThreadStart, *mut c_void)>::from_raw(boxed.cast()) };
-    Thread::with(|thread| thread.started_by.set(Some(api)));
-    // SAFETY: the driver asked for this call on a new thread.
-    unsafe { start(argument) }
-}
-
-/// An exit handler or a thread-local destructor of the vendor's.
-pub struct Handler {
-    pub api: Api,
-    pub image: usize,
-    function: Destructor,
-    argument: usize,
-}
-
-impl Handler {
-    fn of_vendor(function: Destructor, argument: *mut c_void, image: usize) -> Option<*mut c_void> {
-        let handler =
-            Self { api: vendor::owner(image)?, image, function, argument: argument as usize };
-        Some(Box::into_raw(Box::new(handler)).cast())
-    }
-
-    pub fn run(self) {
-        // SAFETY: the vendor registered this call, and it is made once.
-        let call = || unsafe { (self.function)(self.argument as *mut c_void) };
-        Thread::with(|thread| thread.in_driver(self.api, call));
+        result
     }
 }
 
-unsafe extern "C-unwind" fn run_exit_handler(boxed: *mut c_void) {
-    // SAFETY: `of_vendor` made the box, and libc runs a handler once.
-    exit::vendor_handler(*unsafe { Box::from_raw(boxed.cast()) });
-}
-
-unsafe extern "C-unwind" fn run_thread_destructor(boxed: *mut c_void) {
-    // SAFETY: `of_vendor` made the box, and libc runs a destructor once.
-    exit::vendor_thread_local(*unsafe { Box::from_raw(boxed.cast()) });
+unsafe extern "C" fn unset_variable(name: Text) -> c_int {
+    // SAFETY: as in `set_variable`.
+    unsafe {
+        let result = UNSET_VARIABLE.original()(name);
+        if result == 0 && !name.is_null() && CStr::from_ptr(name) == watch::TEST_VARIABLE {
+            watch::set_test(&[]);
+        }
+        result
+    }
 }

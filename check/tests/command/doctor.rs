@@ -1,7 +1,8 @@
 //! `lastcall doctor`.
 
+use testkit::{Driver, Trial, run};
+
 use crate::harness::{LIMIT, lastcall, on, status, tests};
-use crate::support::{Driver, Trial, run};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = on(&Driver::selected(), &tests![doctor_tests_the_exit_on_the_device]);

@@ -1,16 +1,15 @@
 //! Builds the programs in `tests/programs`, and runs the command on them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, fmt, fs};
 
 use serde_json::Value;
-
-use crate::support::{Driver, Finished, Scratch, Trial, fixtures, run};
+use testkit::{Driver, Finished, Scratch, Trial, fixtures, run};
 
 /// A test that has not ended by then has hung.
 pub const LIMIT: Duration = Duration::from_secs(120);
@@ -48,6 +47,99 @@ pub fn lastcall(driver: &Driver) -> Command {
     command
 }
 
+/// The C library. A packed test binary finds it in `lib`, and any other has cargo build it.
+pub fn c_library() -> &'static Path {
+    static FOUND: OnceLock<PathBuf> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let own = env::current_exe().unwrap();
+        let packed = own.parent().unwrap().with_file_name("lib").join("liblastcall.so.0");
+        if packed.exists() {
+            return packed;
+        }
+        let prefix = fixtures().join(format!("check/c-library-{}", std::process::id()));
+        let mut install = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../capi/install"));
+        let finished = run(install.arg("--debug").arg(&prefix), 10 * LIMIT);
+        assert!(finished.success(), "{finished}");
+        // Another test process may be running the old one.
+        let library = fixtures().join("check/liblastcall.so.0");
+        fs::rename(prefix.join("lib/liblastcall.so.0"), &library).unwrap();
+        fs::remove_dir_all(prefix).unwrap();
+        library
+    })
+}
+
+/// Where the project's scripts install what the tests use.
+pub fn cache() -> PathBuf {
+    let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("lastcall")
+}
+
+/// A way to run a program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Alone,
+    Run,
+    /// It calls `lastcall_protect` first, as the test programs do if `PROTECT_WITH` is set.
+    Inside,
+}
+
+impl Way {
+    pub const PROTECTED: [Self; 2] = [Self::Run, Self::Inside];
+
+    pub fn command(self, driver: &Driver, program: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = match self {
+            Self::Run => Command::new(lastcall_path()),
+            _ => Command::new(&program[0]),
+        };
+        match self {
+            Self::Alone => &mut command,
+            Self::Run => command.args(["run", "--"]).arg(&program[0]),
+            Self::Inside => command.env("PROTECT_WITH", c_library()),
+        };
+        command.args(&program[1..]);
+        command.envs(driver.env_without_door()).env("DOOR_ALLOW", "context-loss");
+        command
+    }
+
+    pub fn run(self, driver: &Driver, program: &[impl AsRef<OsStr>]) -> Finished {
+        run(&mut self.command(driver, program), LIMIT)
+    }
+}
+
+/// Asserts that the program succeeds with this output, however it is protected, and that lastcall
+/// says nothing.
+#[track_caller]
+pub fn assert_protected(driver: &Driver, program: &[impl AsRef<OsStr>], expected: &str) {
+    for way in Way::PROTECTED {
+        assert_prints(&mut way.command(driver, program), expected);
+    }
+}
+
+#[track_caller]
+pub fn assert_prints(command: &mut Command, expected: &str) {
+    let finished = run(command, LIMIT);
+    let program: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
+    let outcome = (status(&finished), &*finished.stdout);
+    assert_eq!(outcome, (Some(0), expected), "{program:?}: {finished}");
+    assert!(!finished.stderr.contains("lastcall: "), "{program:?}: {finished}");
+}
+
+/// Whether this command succeeds, for the tests that need a tool.
+pub fn works(command: &[impl AsRef<OsStr>]) -> bool {
+    Command::new(&command[0]).args(&command[1..]).output().is_ok_and(|it| it.status.success())
+}
+
+/// Marks the trials as ignored unless `is_possible`.
+pub fn only_if(is_possible: bool, trials: Vec<Trial>) -> Vec<Trial> {
+    let mark = |trial: Trial| if is_possible { trial } else { trial.with_ignored_flag(true) };
+    trials.into_iter().map(mark).collect()
+}
+
+/// Copies with `cp`: a file that this process held open for writing could not be run by its forks.
+pub fn copy(from: impl AsRef<Path>, to: &Path) {
+    assert!(Command::new("cp").arg(from.as_ref()).arg(to).status().unwrap().success());
+}
+
 /// The sources, in the checkout that this was built in, or else in the one that it runs in.
 pub fn source(name: &str) -> PathBuf {
     let crates = [Path::new(env!("CARGO_MANIFEST_DIR")), Path::new("check")];
@@ -58,15 +150,31 @@ pub fn source(name: &str) -> PathBuf {
     std::path::absolute(found.expect("check/tests/programs")).unwrap()
 }
 
+/// The number of the first line of a source that has this text.
+pub fn line_of(name: &str, text: &str) -> usize {
+    fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(text)).unwrap()
+        + 1
+}
+
 /// Compiles `tests/programs/{file}` to `name`, and returns its path.
+///
+/// That is done once, since a program whose file is replaced while it runs has no symbols.
 pub fn compile(compiler: &str, file: &str, name: &str, options: &[&str]) -> String {
-    let folder = fixtures().join("check");
-    fs::create_dir_all(&folder).unwrap();
-    // Another test process may be running the old one.
-    let (draft, program) =
-        (folder.join(format!("{name}.{}", std::process::id())), folder.join(name));
+    static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
+    let key = format!("{name} {file} {options:?}");
+    let built = BUILT.lock().unwrap().entry(key).or_default().clone();
+    built.get_or_init(|| compile_anew(compiler, file, name, options)).clone()
+}
+
+fn compile_anew(compiler: &str, file: &str, name: &str, options: &[&str]) -> String {
+    let program = fixtures().join("check").join(name);
+    fs::create_dir_all(program.parent().unwrap()).unwrap();
+    // Another test may be running the old one.
+    let maker = format!("{}-{:?}", std::process::id(), std::thread::current().id());
+    let draft = program.with_extension(maker.replace(['(', ')'], ""));
     let mut command = Command::new(compiler);
-    command.args(["-g", "-Wall", "-o"]).arg(&draft).arg(source(file)).args(options);
+    command.args((compiler != "nvcc").then_some("-Wall"));
+    command.args(["-g", "-o"]).arg(&draft).arg(source(file)).args(options);
     let finished = run(&mut command, LIMIT);
     assert!(finished.success(), "{command:?}: {finished}");
     fs::rename(draft, &program).unwrap();
@@ -88,7 +196,7 @@ pub fn scenarios(driver: &Driver) -> &'static str {
             "c++",
             "scenarios.cpp",
             api,
-            &["-std=c++17", "-pthread", runtime, &backend, &library],
+            &["-std=c++17", "-pthread", runtime, &backend, &library, "-ldl"],
         )
     })
 }
@@ -158,6 +266,17 @@ impl Checked {
             self.findings(rule).iter().any(|finding| has_frame(finding, "used", function)),
             "{self}"
         );
+    }
+
+    /// Asserts that the first five lines of the report have each of these texts.
+    #[track_caller]
+    pub fn assert_opens_with(&self, texts: &[&str]) {
+        let report =
+            self.finished.stderr.lines().skip_while(|line| !line.starts_with("lastcall: "));
+        let opening = Vec::from_iter(report.take(5)).join("\n");
+        for text in texts {
+            assert!(opening.contains(text), "no {text:?}: {self}");
+        }
     }
 
     #[track_caller]

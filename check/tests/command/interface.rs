@@ -6,11 +6,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use testkit::{Driver, Finished, Scratch, Trial, run};
+
 use crate::harness::{
-    LIMIT, check, check_with, compile, has_frame, lastcall, lastcall_path, on, protect_with,
-    scenarios, status, tests,
+    LIMIT, check, check_with, compile, copy, has_frame, lastcall, lastcall_path, on, only_if,
+    protect_with, scenarios, status, tests, works,
 };
-use crate::support::{Driver, Scratch, Trial, run};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = on(
@@ -24,6 +25,9 @@ pub fn trials() -> Vec<Trial> {
             allowed_rule_is_counted_but_not_reported,
             suppressions_go_by_rule_and_place,
             background_process_is_followed,
+            child_with_another_environment_is_followed,
+            child_that_cannot_be_checked_fails_the_check,
+            commands_side_by_side_write_whole_json_files,
             timeout_ends_every_descendant,
             interrupt_still_gives_the_report,
             odd_names_stay_text,
@@ -32,6 +36,8 @@ pub fn trials() -> Vec<Trial> {
             thread_locals_keys_and_small_stacks_work_as_without_the_probe,
         ],
     );
+    let with_mounts = on(&[Driver::named("standin")], &tests![full_disk_is_an_error]);
+    trials.extend(only_if(works(&["unshare", "-rm", "true"]), with_mounts));
     let selected = Driver::selected();
     trials.extend(on(&selected, &tests![driver_found_at_run_time_is_watched]));
     let quick = ["standin", "pocl", "cuda"].map(Driver::named);
@@ -144,6 +150,60 @@ fn background_process_is_followed(driver: &Driver) {
     check_with(lastcall(driver), &[], &["sh", "-c", script, scenarios(driver)]).only("leak");
 }
 
+fn child_with_another_environment_is_followed(driver: &Driver) {
+    for prefix in [
+        "LD_PRELOAD=libm.so.6",
+        "env -i DOOR_ALLOW=$DOOR_ALLOW LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH\"",
+    ] {
+        let script = format!("\"$0\" clean; {prefix} \"$0\" leaks_one_buffer");
+        check_with(lastcall(driver), &[], &["sh", "-c", &script, scenarios(driver)]).only("leak");
+    }
+}
+
+fn child_that_cannot_be_checked_fails_the_check(driver: &Driver) {
+    let script = "\"$0\" clean; ulimit -f 8; \"$0\" leaks_one_buffer && echo went on";
+    let checked = check_with(lastcall(driver), &[], &["sh", "-c", script, scenarios(driver)]);
+    assert_eq!(status(&checked.finished), Some(2), "{checked}");
+    assert!(checked.finished.stderr.contains("went unchecked"), "{checked}");
+    assert!(checked.finished.stdout.ends_with("went on\n"), "{checked}");
+}
+
+fn full_disk_is_an_error(driver: &Driver) {
+    let scratch = Scratch::new();
+    let script = "mount -t tmpfs -o size=$3 none \"$2\" && TMPDIR=$2 \"$0\" check -- \"$1\" clean";
+    let mut command = Command::new("unshare");
+    command.envs(driver.env_without_door()).args(["-rm", "sh", "-c", script]).arg(lastcall_path());
+    // The stand-in's compiler needs room too, unless its cache has the kernel.
+    check(driver, &[], "clean").assert_clean();
+    let finished = run(command.arg(scenarios(driver)).arg(scratch.path()).arg("8k"), LIMIT);
+    assert_eq!((status(&finished), &*finished.stdout), (Some(2), "result 1\n"), "{finished}");
+    assert!(finished.stderr.contains("set TMPDIR"), "{finished}");
+}
+
+/// As under `mpirun`, where each rank is a command of its own.
+fn commands_side_by_side_write_whole_json_files(driver: &Driver) {
+    let scratch = Scratch::new();
+    // Both have opened the file before either writes, and the shorter document comes last.
+    let script = r#"
+        mkfifo opened written
+        for json in shared 'rank%q{RANK}'; do
+            RANK=1 "$0" check --json "$json" -- sh -c 'echo >opened; cat written; "$0" clean' "$1" &
+            cat opened
+            RANK=0 "$0" check --json "$json" -- "$1" leaks_everything
+            echo >written
+            wait
+        done"#;
+    let mut command = Command::new("sh");
+    command.envs(driver.env_without_door()).current_dir(scratch.path());
+    let finished =
+        run(command.args(["-c", script]).arg(lastcall_path()).arg(scenarios(driver)), LIMIT);
+    for (name, has_findings) in [("shared", false), ("rank0", true), ("rank1", false)] {
+        let text = fs::read(scratch.path().join(name)).unwrap_or_default();
+        let json: serde_json::Value = serde_json::from_slice(&text).expect(&finished.stderr);
+        assert_eq!(json["findings"][0].is_object(), has_findings, "{name}");
+    }
+}
+
 fn timeout_ends_every_descendant(driver: &Driver) {
     let script = "setsid sleep 1000 & echo $!; sleep 1000";
     let checked = check_with(lastcall(driver), &["--timeout", "2"], &["sh", "-c", script]);
@@ -167,11 +227,6 @@ fn interrupt_still_gives_the_report(driver: &Driver) {
         report.contains("leak: ") && !report.contains("crash: ") && !report.contains("run 2"),
         "{report}"
     );
-}
-
-/// Copies with `cp`: a file that this process held open for writing could not be run by its forks.
-fn copy(from: impl AsRef<Path>, to: &Path) {
-    assert!(Command::new("cp").arg(from.as_ref()).arg(to).status().unwrap().success());
 }
 
 fn odd_names_stay_text(driver: &Driver) {
@@ -233,19 +288,25 @@ fn driver_found_at_run_time_is_watched(driver: &Driver) {
         [("opencl", "libOpenCL.so.1"), ("opencl", bundled.to_str().unwrap())]
     };
     for (way, library) in ways {
-        let checked = check_with(lastcall(driver), &[], &[program, way, library]);
+        let checked = check_with(lastcall(driver), &[], &[program.as_str(), way, library]);
         assert_eq!(checked.only("leak")["object"]["kind"], "context");
     }
 }
 
 fn memory_does_not_follow_calls(driver: &Driver) {
-    let peak_kib = |rounds| {
-        let checked =
-            check_with(lastcall(driver), &[], &[scenarios(driver), "prints_peak_memory", rounds]);
+    let kib = |finished: &Finished| -> i64 {
+        finished.stdout.trim().trim_start_matches("kib ").parse().unwrap()
+    };
+    // What the program and its driver take by themselves is left out.
+    let probes_kib = |rounds| {
+        let program = [scenarios(driver), "prints_heap_in_use", rounds];
+        let mut command = Command::new(program[0]);
+        let alone = run(command.args(&program[1..]).envs(driver.env_without_door()), LIMIT);
+        let checked = check_with(lastcall(driver), &[], &program);
         checked.assert_clean();
-        checked.finished.stdout.trim().trim_start_matches("kib ").parse::<i64>().unwrap()
+        kib(&checked.finished) - kib(&alone)
     };
     // The first run fills the driver's kernel cache, and the others the list of released objects.
-    let [_, few, many] = ["1", "5000", "30000"].map(peak_kib);
-    assert!(many - few < 2048, "{few} KiB grew to {many} KiB");
+    let [_, few, many] = ["1", "5000", "30000"].map(probes_kib);
+    assert!(many - few < 1024, "{few} KiB grew to {many} KiB");
 }

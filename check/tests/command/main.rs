@@ -1,16 +1,37 @@
-//! Runs the `lastcall` command on small C and C++ programs, on every driver.
+//! Runs the `lastcall` command, and `protect`, on small programs and real ones, on every driver.
 
+mod attribution;
+mod corners;
 mod doctor;
+mod harm;
 mod harness;
+mod inside;
 mod interface;
+mod level_zero;
 mod programs;
 mod protect;
 mod rules;
-#[path = "../../../tests/support/mod.rs"]
-mod support;
+mod rust_programs;
+mod story;
+mod team;
 
 fn main() {
-    let modules =
-        [rules::trials, protect::trials, interface::trials, programs::trials, doctor::trials];
-    support::main_with(&[], || modules.into_iter().flat_map(|trials| trials()).collect());
+    if rust_programs::run_if_asked() {
+        return;
+    }
+    let modules = [
+        rules::trials,
+        attribution::trials,
+        story::trials,
+        team::trials,
+        corners::trials,
+        protect::trials,
+        harm::trials,
+        inside::trials,
+        interface::trials,
+        level_zero::trials,
+        programs::trials,
+        doctor::trials,
+    ];
+    testkit::main_with(&[], || modules.into_iter().flat_map(|trials| trials()).collect());
 }

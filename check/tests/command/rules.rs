@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use testkit::{Driver, Trial};
+
 use crate::harness::{
     check, check_with, compile, frames, has_frame, lastcall, on, scenarios, source, tests,
 };
-use crate::support::{Driver, Trial};
 
 /// Scenarios that are legal, and the rule that each comes close to breaking.
 const LOOK_ALIKES: &[(&str, &str)] = &[
@@ -181,6 +182,7 @@ fn cuda_runtimes_own_teardown_is_no_finding(driver: &Driver) {
     let check_as = |role: &str| check_with(lastcall(driver), &[], &[&*program, role]);
     check_as("runtime").assert_clean();
     check_as("resetting-runtime").assert_clean();
+    check_as("forking-runtime").assert_clean();
     let checked = check_as("program");
     assert_eq!(checked.findings("late-call").len(), 2, "{checked}");
 }

@@ -1,7 +1,9 @@
 // What the CUDA runtime was seen to do at exit, against a driver just large enough for it.
-// Usage: cuda_runtime runtime|resetting-runtime|program
+// Usage: cuda_runtime runtime|resetting-runtime|forking-runtime|program
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #ifdef LIBRARY
 static int succeed(void) { return 0; }
@@ -43,5 +45,6 @@ int main(int argc, char **argv) {
     call("cuDevicePrimaryCtxRetain", &context);
     call("cuLibraryLoadData", &library);
     if (strstr(argv[1], "resetting")) call("cuDevicePrimaryCtxReset", 0), context = NULL;
+    if (strstr(argv[1], "forking") && fork() != 0) wait(NULL);
 }
 #endif

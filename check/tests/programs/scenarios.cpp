@@ -1,5 +1,6 @@
 // Programs with one planted fault each, and legal programs that look like them.
 // Usage: scenarios NAME [COUNT]. BACKEND names the header of the API to use.
+#include <malloc.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -78,6 +79,15 @@ SCENARIO(leaks_in_a_loop) {
     stop();
 }
 
+SCENARIO(leaks_in_three_ways) {
+    start();
+    for (int round = 0; round < 9; round++) allocate();
+    for (int round = 0; round < 5; round++)
+        if (Buffer made = allocate(); round != 3) release(made);
+    for (int round = 0; round < 10; round++) allocate();
+    stop();
+}
+
 SCENARIO(leaks_everything) {
     start();
     mark();
@@ -122,6 +132,11 @@ SCENARIO(releases_twice) {
     MUST(release(buffer));
     say("error", release(buffer));
     MUST(tear_down());
+}
+
+SCENARIO(makes_a_bad_call) {
+    int value;
+    start(), say("error", start_read(Buffer(), &value)), stop();
 }
 
 SCENARIO(retains_and_releases) { start(), share_and_unshare(buffer), say_result(), stop(); }
@@ -232,6 +247,31 @@ SCENARIO(exits_from_callback) {
     for (;;) pause();
 }
 
+// Like a kernel that polls a flag, this work goes on until an exit handler stops it.
+SCENARIO(stops_work_in_handler) {
+    static std::atomic<bool> gave_up;
+    start();
+    std::thread([] {
+        join_context();
+        when_done([] {
+            post();
+            for (int turns = 0; !stopping && !gave_up; usleep(10'000)) gave_up = ++turns > 500;
+        });
+    }).detach();
+    await();
+    atexit([] { stopping = true, say("gave up", gave_up); });
+}
+
+static void exit_from_signal_soon() {
+    signal(SIGINT, [](int) { exit(0); });
+    std::thread([waiting = pthread_self()] { usleep(200'000), pthread_kill(waiting, SIGINT); }).detach();
+}
+
+SCENARIO(exits_from_signal_during_wait) {
+    start(), stall(), launch(), exit_from_signal_soon();
+    for (finish();;) pause();
+}
+
 SCENARIO(calls_after_fork) { start(), in_child([] { query(); }), stop(); }
 SCENARIO(forks_before_start) { in_child(clean), clean(); }
 SCENARIO(forks_and_calls_nothing) { start(), in_child([] {}), stop(); }
@@ -272,6 +312,22 @@ SCENARIO(destroys_busy_stream) { exits_with_work(), cuStreamDestroy_v2(stream); 
 SCENARIO(launches_with_no_current_context) { start(), stall(), cuCtxSetCurrent(nullptr), launch(); }
 SCENARIO(releases_context_twice) { clean(), cuDevicePrimaryCtxRelease_v2(0); }
 
+// Another thread is recording a graph, which a wait for the whole context would spoil.
+SCENARIO(exits_during_capture) {
+    static int ended = -1;
+    start();
+    worker = new std::thread([] {
+        void *own, *graph;
+        join_context();
+        MUST(cuStreamCreate(&own, 1));
+        MUST(cuStreamBeginCapture_v2(own, 0));
+        for (post(); !stopping;) usleep(1000);
+        ended = cuStreamEndCapture(own, &graph);
+    });
+    await();
+    atexit([] { join_worker(), say("capture", ended); });
+}
+
 SCENARIO(launches_into_freed_pool_memory) {
     start();
     Buffer pooled;
@@ -293,15 +349,40 @@ SCENARIO(launches_into_freed_memory_with_no_current_context) {
     MUST(finish());
     MUST(tear_down());
 }
+#else
+// On Intel's driver the waiting thread runs a part of the kernel itself, and never returns to it.
+SCENARIO(exits_from_signal_during_kernel) {
+    const char *source = "kernel void add_one(global volatile int *data) { while (*data < 2000000000) ++*data; }";
+    start();
+    program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+    MUST(clBuildProgram(program, 0, nullptr, "", nullptr, nullptr));
+    kernel = clCreateKernel(program, "add_one", nullptr);
+    MUST(bind(buffer));
+    exit_from_signal_soon();
+    for (launch(), finish();;) pause();
+}
 #endif
 
-SCENARIO(prints_peak_memory) {
+static void make_many_calls() {
     start();
     for (long round = 0; round < count; round++) {
         MUST(launch());
         MUST(release(mark()));
         if (round % 64 == 0) MUST(finish());
     }
+}
+
+// Unlike the peak, this does not depend on how far the driver's threads fell behind.
+SCENARIO(prints_heap_in_use) {
+    make_many_calls();
+    MUST(finish());
+    struct mallinfo2 heap = mallinfo2();
+    say("kib", (heap.uordblks + heap.hblkhd) / 1024);
+    stop();
+}
+
+SCENARIO(prints_peak_memory) {
+    make_many_calls();
     stop();
     std::ifstream status("/proc/self/status");
     for (std::string word; status >> word;)
@@ -321,6 +402,7 @@ SCENARIO(prints_launch_time) {
 }
 
 int main(int argc, char **argv) {
+    protect_if_asked();
     MUST(argc < 2 || !scenarios.count(argv[1]));
     count = argc > 2 ? atol(argv[2]) : 1;
     sem_init(&signalled, 0, 0);

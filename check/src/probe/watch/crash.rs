@@ -4,11 +4,13 @@
 //! this. The probe's handler stays in front of those that the program installs, and `sigaction` hides
 //! it: LLVM, inside most OpenCL drivers, would otherwise take an `abort` and not pass it on.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::{mem, ptr};
 
+use lastcall_protect::inject::thread_id;
 use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
 
 use super::{Watch, stack};
@@ -20,6 +22,14 @@ static INSTALLED: AtomicBool = AtomicBool::new(false);
 /// What the program has asked for, by index in [`FATAL`]. The kernel holds the rest of each action.
 static WANTED: [Wanted; FATAL.len()] =
     [const { Wanted { handler: AtomicUsize::new(SIG_DFL), flags: AtomicI32::new(0) } }; _];
+
+thread_local! {
+    static IS_ENDED_BY_PYTHON: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn note_daemon_thread() {
+    IS_ENDED_BY_PYTHON.set(true);
+}
 
 struct Wanted {
     handler: AtomicUsize,
@@ -94,6 +104,8 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         }
     }
     if let Some(ledger) = ledger {
+        ledger.signal_thread.store(thread_id(), Relaxed);
+        ledger.is_signal_in_daemon.store(IS_ENDED_BY_PYTHON.get().into(), Relaxed);
         ledger.signal_stack.store(stack::capture_interrupted(ledger), Relaxed);
     }
     if handler == SIG_DFL {

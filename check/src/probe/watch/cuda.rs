@@ -1,118 +1,37 @@
-//! What is particular to CUDA under `lastcall check`: addresses, contexts and streams.
+//! What is particular to CUDA under `lastcall check`: addresses and contexts.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use lastcall_protect::api::cuda::driver::{self as cuda, stream_of};
+use lastcall_protect::api::{Arg, Call, Effect, Note};
+use lastcall_protect::inject::lock;
+use lastcall_protect::tracker;
+
 use super::objects::Life;
 use super::{Dead, Watch};
 use crate::ledger::Site;
-use crate::probe::call::Call;
-use crate::probe::calls::{Arg, Effect};
-use crate::probe::driver::cuda;
-use crate::probe::lock;
-use crate::probe::thread::Thread;
 use crate::terms::{Fault, Kind};
 
-/// The streams that have been given work. The locks are held over queries, which never wait, so
-/// that no stream is destroyed meanwhile.
-#[derive(Default)]
-pub struct Work {
-    /// The last command of each stream. A context stands for its default streams.
-    streams: Mutex<HashMap<(Kind, usize), Command>>,
-    /// Streams that were destroyed while busy, which does not wait, with an event behind their work.
-    destroyed: Mutex<Vec<(usize, Command)>>,
-    /// The primary context of each device, as it was last retained.
-    primaries: Mutex<HashMap<i32, Arc<Life>>>,
-    has_runtime: AtomicBool,
-}
+/// Whether the CUDA runtime has started, in this process or in the one that it was forked from.
+static HAS_RUNTIME: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy)]
-struct Command {
-    context: usize,
-    stream: usize,
-    site: Site,
-}
+/// The primary context of each device, as it was last retained.
+pub type Primaries = Mutex<HashMap<i32, Arc<Life>>>;
 
-impl Command {
-    fn ask(&self, question: impl FnOnce() -> bool) -> bool {
-        cuda::in_context(self.context, question) == Some(true)
-    }
-}
-
-impl Work {
-    /// The handle and last command of each busy stream.
-    pub fn unfinished(&self) -> Vec<(usize, Site)> {
-        let (streams, destroyed) = (lock(&self.streams), lock(&self.destroyed));
-        let busy =
-            streams.values().filter(|command| command.ask(|| cuda::is_stream_busy(command.stream)));
-        let gone = destroyed
-            .iter()
-            .filter(|(event, command)| command.ask(|| cuda::is_event_unfinished(*event)));
-        busy.chain(gone.map(|(_, command)| command))
-            .map(|command| (command.stream, command.site))
-            .collect()
-    }
-
-    /// The CUDA runtime unloads its kernels and lets go of its context after the driver's handlers
-    /// have begun, in every program. That is one part of the vendor calling another.
-    pub fn is_runtime_teardown(&self, call: &Call) -> bool {
-        call.signature.ends_cuda_runtime && self.has_runtime.load(Relaxed)
-    }
-
-    fn add(&self, context: usize, stream: usize, site: Site) {
-        let (key, stream) = match stream {
-            ..=cuda::PER_THREAD_STREAM => ((Kind::CuContext, context), cuda::LEGACY_STREAM),
-            _ => ((Kind::CuStream, stream), stream),
-        };
-        lock(&self.streams).insert(key, Command { context, stream, site });
-    }
-
-    fn before_destroy(&self, stream: usize, timely: bool) {
-        let Some(command) =
-            lock(&self.streams).remove(&(Kind::CuStream, stream)).filter(|_| timely)
-        else {
-            return;
-        };
-        let mut destroyed = lock(&self.destroyed);
-        destroyed.retain(|&(event, command)| {
-            command.ask(|| {
-                let is_unfinished = cuda::is_event_unfinished(event);
-                (!is_unfinished).then(|| cuda::destroy_event(event));
-                is_unfinished
-            })
-        });
-        let marker = cuda::in_context(command.context, || {
-            cuda::is_stream_busy(stream).then(|| cuda::marker(stream))?
-        });
-        destroyed.extend(marker.flatten().map(|event| (event, command)));
-    }
-
-    fn before_teardown(&self, context: usize) {
-        lock(&self.streams).retain(|_, command| command.context != context);
-        for (event, _) in
-            lock(&self.destroyed).extract_if(.., |(_, command)| command.context == context)
-        {
-            cuda::destroy_event(event);
-        }
-    }
-}
-
-/// The stream that a call adds work to.
-fn stream_of(call: &Call) -> Option<usize> {
-    /// Where `CUlaunchConfig` has its stream, in words.
-    const CONFIG_STREAM: usize = 4;
-    match call.signature.effect {
-        Effect::CuLaunchEx => call.array(0, CONFIG_STREAM + 1).last().copied(),
-        _ => call.find(Arg::Work(Kind::CuStream)),
-    }
+/// The CUDA runtime unloads its kernels and lets go of its context after the driver's handlers have
+/// begun, in every program and every forked child. That is one part of the vendor calling another.
+pub fn is_runtime_teardown(call: &Call) -> bool {
+    call.signature.ends_cuda_runtime && HAS_RUNTIME.load(Relaxed)
 }
 
 impl Watch {
     /// Checks the device addresses that a call is given, a kernel's arguments among them.
     pub(super) fn check_addresses(&self, call: &Call) -> Result<(), Dead> {
-        for (&arg, &address) in call.signature.args.iter().zip(&call.args) {
+        for (index, &arg) in call.signature.args.iter().enumerate() {
+            let address = call.args[index];
             match arg {
                 Arg::Address => self.check_address(address, Fault::Used)?,
                 // `admit` judges this handle, if the allocation is still on record afterwards.
@@ -146,7 +65,9 @@ impl Watch {
 
     fn check_address(&self, address: usize, fault: Fault) -> Result<(), Dead> {
         let objects = lock(&self.objects);
-        let Some(dead) = objects.allocation(address).filter(|object| object.life.is_dead()) else {
+        let Some(dead) =
+            objects.allocation(Kind::CuMemory, address).filter(|object| object.life.is_dead())
+        else {
             return Ok(());
         };
         let (object, is_pooled) = (dead.life.clone(), dead.parent.is_none());
@@ -183,49 +104,30 @@ impl Watch {
         Some(wide)
     }
 
-    pub(super) fn forward_cuda(
-        &self,
-        call: &Call,
-        thread: &Thread,
-        site: Site,
-        timely: bool,
-    ) -> usize {
-        let first = call.args[0];
+    pub(super) fn forward_cuda(&self, call: &mut Call, site: Site, note: Option<Note>) -> usize {
         match call.signature.effect {
-            Effect::Release(Kind::CuStream) => self.cuda.before_destroy(first, timely),
-            Effect::Release(Kind::CuContext) => self.cuda.before_teardown(first),
-            Effect::CuPrivateLookup => self.cuda.has_runtime.store(true, Relaxed),
+            Effect::CuPrivateLookup => HAS_RUNTIME.store(true, Relaxed),
             Effect::CuReleasePrimary | Effect::CuResetPrimary => {
-                return self.end_primary(call, thread, site);
+                return self.end_primary(call, site);
             }
             _ => {}
         }
 
-        let result = call.forward(thread);
+        let result = tracker::forward(call, note);
 
         if !call.succeeded(result) {
             return result;
         }
-        if let Some(stream) = stream_of(call).filter(|_| timely) {
-            self.cuda.add(self.context_of(stream), stream, site);
-        }
-        match (call.signature.effect, call.find(Arg::Out).and_then(|_| call.pointee(0))) {
-            (_, None | Some(0)) => {}
+        match (call.signature.effect, call.made()) {
             (Effect::Create(kind), Some(handle)) => self.created_cuda(call, kind, handle, site),
             (Effect::CuRetainPrimary, Some(context)) => {
-                self.created(Kind::CuContext, context, 0, site, None);
+                self.created(call, Kind::CuContext, context, 0, site, None);
                 let life = lock(&self.objects).life(Kind::CuContext, context);
-                lock(&self.cuda.primaries).extend(life.map(|life| (call.args[1] as i32, life)));
+                lock(&self.primaries).extend(life.map(|life| (call.args[1] as i32, life)));
             }
             _ => {}
         }
         result
-    }
-
-    /// A stream takes work whichever context is current, or none.
-    fn context_of(&self, stream: usize) -> usize {
-        let parent = lock(&self.objects).live(Kind::CuStream, stream).and_then(|it| it.parent);
-        parent.map_or_else(cuda::current_context, |(_, context)| context)
     }
 
     fn created_cuda(&self, call: &Call, kind: Kind, handle: usize, site: Site) {
@@ -234,11 +136,12 @@ impl Watch {
         let parent = match kind {
             // A graph allocates anew at each launch, and the probe sees none of that.
             Kind::CuMemory if cuda::is_capturing(call) => {
-                return lock(&self.objects).forget_range(handle, bytes);
+                return lock(&self.objects).forget_range(kind, handle, bytes);
             }
             // These outlive the context that was current.
             Kind::CuMemory if is_pooled => None,
             Kind::CuContext | Kind::CuLibrary => None,
+            _ if kind.is_only_counted() => None,
             Kind::CuFunction | Kind::CuKernel => {
                 let objects = &mut *lock(&self.objects);
                 // The address may have passed from one kind of kernel handle to the other.
@@ -251,14 +154,14 @@ impl Watch {
             }
             _ => Some((Kind::CuContext, cuda::current_context())),
         };
-        self.created(kind, handle, bytes, site, parent);
+        self.created(call, kind, handle, bytes, site, parent);
     }
 
     /// A primary context's handle stays valid, but its last release or a reset empties it.
-    fn end_primary(&self, call: &Call, thread: &Thread, site: Site) -> usize {
+    fn end_primary(&self, call: &mut Call, site: Site) -> usize {
         let device = call.args[0] as i32;
-        let Some(life) = lock(&self.cuda.primaries).get(&device).cloned() else {
-            return call.forward(thread);
+        let Some(life) = lock(&self.primaries).get(&device).cloned() else {
+            return tracker::forward(call, None);
         };
         let context = life.handle;
         let is_reset = call.signature.effect == Effect::CuResetPrimary;
@@ -277,20 +180,17 @@ impl Watch {
             None => true,
         };
         drop(objects);
-        if is_last {
-            self.cuda.before_teardown(context);
-        }
 
-        let result = call.forward(thread);
+        let result = tracker::forward(call, None);
 
         const CUDA_ERROR_INVALID_CONTEXT: u32 = 201;
         if !is_reset && result as u32 == CUDA_ERROR_INVALID_CONTEXT {
             self.journal.record(Fault::ReleasedTwice, Some(&life), Some(site));
         }
-        // The CUDA runtime can hold a reference that it did not take through the door.
+        // The CUDA runtime can hold a reference that it did not take by a call that is seen.
         if is_last
             && call.succeeded(result)
-            && (is_reset || cuda::is_primary_context_active(device) != Some(true))
+            && (is_reset || call.is_moot || cuda::is_primary_context_active(device) != Some(true))
         {
             lock(&self.objects).end_children((Kind::CuContext, context), site);
         }

@@ -1,43 +1,55 @@
 //! `lastcall check`: applies the rules to each call, and keeps the results in the ledger.
 
+mod arguments;
 mod crash;
 mod cuda;
+mod ending;
+mod fingerprint;
+mod frame;
+mod handlers;
 mod journal;
+mod level_zero;
 mod objects;
 mod opencl;
+mod origin;
+mod python;
 mod stack;
+mod timeline;
 mod unwind;
 
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+
+use lastcall_protect::api::{Arg, Call, Effect, INHERITED, STARTED, Thread};
+use lastcall_protect::exit;
+use lastcall_protect::inject::lock;
+use lastcall_protect::observer::{ExitHandler, Observer};
+use lastcall_protect::tracker;
 
 pub use self::crash::change_action;
 use self::journal::Journal;
 use self::objects::{Life, Objects};
-use super::call::Call;
-use super::calls::{Arg, Effect};
-use super::thread::{self, Thread};
-use super::{INHERITED, STARTED, callback, exit, lock, mode, warn};
+pub use self::origin::{TEST_VARIABLE, set_test};
+pub use self::unwind::prepare_unwinder;
+use super::{MODE, report_unseen};
 use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::terms::{Api, Fault, Kind, Phase};
 
-/// How long exit pauses before the vendor's handlers, if another thread might still call a driver
-/// or a callback is returning. Otherwise the end of the process would often hide the former.
-const PAUSE: Duration = Duration::from_millis(100);
-
 /// Null until the first call, and again in a forked child, whose parent's locks may be held.
 static WATCH: AtomicPtr<Option<Watch>> = AtomicPtr::new(ptr::null_mut());
+/// Every watch that was made, so that a leak checker in the program finds none of them lost.
+static KEPT: Mutex<Vec<&Option<Watch>>> = Mutex::new(Vec::new());
+static WANTS_FAILURES: AtomicBool = AtomicBool::new(false);
 
 struct Watch {
     journal: Journal,
     stacks: stack::Stacks,
+    origins: origin::Origins,
     objects: Mutex<Objects>,
-    opencl: opencl::Work,
-    cuda: cuda::Work,
+    primaries: cuda::Primaries,
 }
 
 /// A call that names a dead object.
@@ -61,30 +73,28 @@ impl Watch {
     /// `None` outside `lastcall check`, and if there can be no ledger.
     fn get() -> Option<&'static Self> {
         if WATCH.load(Acquire).is_null()
-            && let Some(Mode::Check { folder }) = mode()
+            && let Some(Mode::Check { folder }) = MODE.get()
         {
             let journal = Journal::create(folder).inspect_err(|error| {
-                warn(format_args!(
-                    "process {} goes unchecked: cannot write in {folder:?}: {error}",
-                    std::process::id()
-                ));
+                report_unseen(&format!("it cannot write in {folder:?} (set TMPDIR): {error}"));
             });
             let watch = journal.ok().map(|journal| Self {
                 journal,
                 stacks: stack::Stacks::default(),
+                origins: origin::Origins::default(),
                 objects: Mutex::default(),
-                opencl: opencl::Work::default(),
-                cuda: cuda::Work::default(),
+                primaries: cuda::Primaries::default(),
             });
+            let watch = &*Box::leak(Box::new(watch));
+            // The lock may have been held when this process was forked.
+            if let Ok(mut kept) = KEPT.try_lock() {
+                kept.push(watch);
+            }
             // A thread that loses this race leaves an empty ledger behind.
-            let _ = WATCH.compare_exchange(
-                ptr::null_mut(),
-                Box::leak(Box::new(watch)),
-                AcqRel,
-                Acquire,
-            );
+            let watch = ptr::from_ref(watch).cast_mut();
+            let _ = WATCH.compare_exchange(ptr::null_mut(), watch, AcqRel, Acquire);
             crash::install_handlers();
-            phase_changed();
+            Self::existing().inspect(|watch| watch.note_phase());
         }
         Self::existing()
     }
@@ -94,17 +104,23 @@ impl Watch {
         let api = call.api();
         let callback =
             thread.callback.get().filter(|callback| callback.api == api && callback.restricted);
-        match () {
-            () if call.signature.effect.is_inert() => None,
-            () if INHERITED.has(api) => Some(Fault::AfterFork),
-            () if callback.is_some() && (api == Api::Cuda || call.blocks()) => {
-                Some(Fault::InCallback)
-            }
-            () if thread.exiting.get() && self.cuda.is_runtime_teardown(call) => None,
-            () if exit::is_late(api) && thread.exiting.get() => Some(Fault::AfterHandlers),
-            () if exit::is_late(api) => Some(Fault::ThreadCalling),
-            () if thread.locals_gone[api as usize].get() => Some(Fault::AfterThreadLocals),
-            () => None,
+        // A graph's host nodes are not wrapped, but CUDA's own threads run nothing else of a program's.
+        let is_host_node = thread.is_vendors.get() && thread.started_by.get() == Some(Api::Cuda);
+        let is_exiting = thread.exiting.get();
+        if call.signature.effect.is_inert() || is_exiting && cuda::is_runtime_teardown(call) {
+            None
+        } else if INHERITED.has(api) {
+            Some(Fault::AfterFork)
+        } else if callback.is_some() && (api == Api::Cuda || call.blocks())
+            || is_host_node && api == Api::Cuda && !is_exiting
+        {
+            Some(Fault::InCallback)
+        } else if call.is_moot {
+            None
+        } else if exit::is_late(api) {
+            Some(if is_exiting { Fault::AfterHandlers } else { Fault::ThreadCalling })
+        } else {
+            thread.locals_gone[api as usize].get().then_some(Fault::AfterThreadLocals)
         }
     }
 
@@ -132,15 +148,30 @@ impl Watch {
         }
         match call.signature.effect {
             Effect::Retain(kind) => objects.retain(kind, call.args[0]),
-            Effect::Release(kind) => objects.release(kind, call.args[0], site),
-            _ if call.api() == Api::OpenCl => opencl::check_arguments(&objects, call)?,
-            _ => {}
+            Effect::Release(kind) => {
+                let handle = call.find(Arg::Handle(kind)).unwrap_or(0);
+                let last = objects.live(kind, handle).filter(|object| object.references == 1);
+                let mapped = last.filter(|object| object.mappings > 0).map(|it| it.life.clone());
+                if let Some(life) = mapped {
+                    self.journal.record(Fault::ReleasedMapped, Some(&life), Some(site));
+                }
+                objects.release(kind, handle, site);
+            }
+            _ => match call.api() {
+                Api::Cuda | Api::Nvrtc => {}
+                Api::OpenCl => arguments::check(&objects, call)?,
+                Api::LevelZero => {
+                    arguments::check(&objects, call)?;
+                    level_zero::check_addresses(&objects, call)?;
+                }
+            },
         }
         Ok(())
     }
 
     fn created(
         &self,
+        call: &Call,
         kind: Kind,
         handle: usize,
         bytes: usize,
@@ -151,113 +182,147 @@ impl Watch {
         let can_leak = !matches!(kind, Kind::CuFunction | Kind::CuKernel);
         let life = Life::new(kind, handle, bytes, site);
         let leak = can_leak.then(|| self.journal.tally(Fault::Leaked, Some(&life), None)).flatten();
-        lock(&self.objects).create(life, leak, parent);
+        if let Some(leak) = leak {
+            leak.detail.store(journal::note_object_made(), Relaxed);
+        }
+        let mut objects = lock(&self.objects);
+        if matches!(kind, Kind::CuAddressRange | Kind::CuIpcMemory) {
+            objects.forget_dead(&[Kind::CuMemory]);
+        }
+        let source = parent.or_else(|| call.handles().next());
+        if let Some(leak) = leak
+            && let Some(source) = source.and_then(|(kind, handle)| objects.live(kind, handle)?.leak)
+        {
+            leak.parent.store(self.journal.ledger().tallies.number_of(source), Relaxed);
+        }
+        objects.create(life, leak, parent);
     }
 
     fn call(&self, call: &mut Call, thread: &Thread) -> usize {
         let untimely = self.untimely(call, thread);
         let site_now = |call: &Call| Site {
-            function: call.function,
+            function: call.number,
             stack: self.stacks.capture(&self.journal, call),
+            origin: self.origins.capture(self.journal.ledger()),
         };
         // Queries are most of some programs' calls, and need a stack only if they turn out wrong.
         let is_query = call.signature.args.is_empty() && call.signature.effect == Effect::Use
             || call.signature.effect.is_inert()
             || matches!(call.signature.effect, Effect::CuBind | Effect::ClInfo);
         let site = if is_query && untimely.is_none() {
-            Site { function: call.function, stack: 0 }
+            Site { function: call.number, stack: 0, origin: 0 }
         } else {
             site_now(call)
         };
-        let row = self.journal.note_call(thread, call, site);
+        let row = self.journal.note_call(call, site);
 
         if let Some(fault) = untimely {
-            let object = call
-                .handles()
-                .next()
-                .and_then(|(kind, handle)| lock(&self.objects).life(kind, handle));
-            self.journal.record(fault, object.as_deref(), Some(site));
+            let is_released = |&(kind, _): &_| call.signature.effect == Effect::Release(kind);
+            let subject = call.handles().find(is_released).or_else(|| call.handles().next());
+            let object = subject.and_then(|(kind, handle)| lock(&self.objects).life(kind, handle));
+            let is_curable = ending::yields_to_protection(fault, call, thread);
+            self.journal.record_call(fault, object.as_deref(), Some(site), is_curable);
         }
         let outer = row.inside.swap(call.api() as u32 + 1, Relaxed);
         let result = if INHERITED.has(call.api()) {
-            call.forward(thread)
+            call.pass_on()
         } else if let Err(dead) = self.admit(call, thread, site) {
             self.journal.record(dead.fault, Some(&dead.object), Some(site_now(call)));
-            call.answer(error_code(call, &dead))
+            call.answer(call.api().model().bad_handle_code(call, dead.object.kind))
         } else {
-            self.forward(call, thread, site, untimely.is_none())
+            let is_timely = untimely.is_none() && !exit::is_late(call.api());
+            let result = self.forward(call, site, is_timely);
+            if is_timely
+                && WANTS_FAILURES.load(Relaxed)
+                && let Some(code) = call.error(result)
+            {
+                self.journal.record_failure(site_now(call), code);
+            }
+            result
         };
         row.inside.store(outer, Relaxed);
         result
     }
 
     /// The probe adds calls of its own only to a call that is `timely`.
-    fn forward(&self, call: &mut Call, thread: &Thread, site: Site, timely: bool) -> usize {
-        let callback = callback::wrap(call, Some(site));
+    fn forward(&self, call: &mut Call, site: Site, timely: bool) -> usize {
+        let note = timely.then(|| site.pack());
         let result = match call.api() {
-            Api::OpenCl => self.forward_opencl(call, thread, site, timely),
-            Api::Cuda => self.forward_cuda(call, thread, site, timely),
+            Api::OpenCl => self.forward_opencl(call, site, note),
+            Api::Cuda => self.forward_cuda(call, site, note),
+            Api::LevelZero => self.forward_level_zero(call, site, note),
+            Api::Nvrtc => tracker::forward(call, note),
         };
         match (call.succeeded(result), call.signature.effect) {
             (true, Effect::CreateUntracked(kinds)) => lock(&self.objects).forget_dead(kinds),
             // The object may have survived, so trying again is no double release.
-            (false, Effect::Release(kind)) if !exit::is_late(call.api()) => {
-                lock(&self.objects).forget(kind, call.args[0])
+            (false, Effect::Release(kind))
+                if !kind.is_only_counted() && !exit::is_late(call.api()) =>
+            {
+                lock(&self.objects).forget(kind, call.find(Arg::Handle(kind)).unwrap_or(0))
             }
-            (false, _) => callback::cancel(callback),
             _ => {}
         }
         result
     }
 }
 
-/// What the driver itself answers to a handle that it does not know.
-fn error_code(call: &Call, dead: &Dead) -> i32 {
-    match dead.object.kind {
-        Kind::ClContext => -34,
-        Kind::ClQueue => -36,
-        Kind::ClMemory => -38,
-        Kind::ClSampler => -41,
-        Kind::ClProgram => -44,
-        Kind::ClKernel => -48,
-        Kind::ClEvent if call.position(Arg::EventOut).is_some() => -57,
-        Kind::ClEvent => -58,
-        Kind::CuMemory | Kind::CuHostMemory => 1,
-        Kind::CuContext => 201,
-        _ => 400,
-    }
-}
+/// What `lastcall-protect` tells of the calls and of the exit.
+pub struct Watcher;
 
-pub fn call(call: &mut Call, thread: &Thread) -> usize {
-    match Watch::get() {
-        Some(watch) => watch.call(call, thread),
-        None => call.forward(thread),
-    }
-}
-
-pub fn forked() {
-    WATCH.store(ptr::null_mut(), Release);
-    if STARTED.any() {
-        Thread::with(|thread| thread.row.set(None));
-    }
-}
-
-/// A forked child can crash or hang in the handlers that it inherited, without a call of its own.
-pub fn exit_begins() {
-    if STARTED.any() {
-        Watch::get();
-    }
-}
-
-pub fn phase_changed() {
-    if let Some(watch) = Watch::existing() {
-        let ledger = watch.journal.ledger();
-        ledger.phase.store(exit::phase() as u32, Relaxed);
-        if exit::phase() == Phase::Finished {
-            ledger.signal.store(0, Relaxed);
-            ledger.ended.store(1, Relaxed);
+impl Observer for Watcher {
+    fn call(&self, call: &mut Call, thread: &Thread) -> usize {
+        match Watch::get() {
+            Some(watch) => watch.call(call, thread),
+            None => tracker::forward(call, None),
         }
     }
+
+    fn wrap_handler(&self, handler: ExitHandler) -> ExitHandler {
+        handlers::wrap(handler)
+    }
+
+    fn python_ends(&self) {
+        if let Some(watch) = Watch::get() {
+            watch.origins.python_ends();
+        }
+    }
+
+    fn python_ends_thread(&self) {
+        crash::note_daemon_thread();
+    }
+
+    fn thread_local_made(&self, destructor: usize) {
+        journal::note_thread_local(destructor);
+    }
+
+    fn forked(&self) {
+        WATCH.store(ptr::null_mut(), Release);
+        journal::forget_thread();
+    }
+
+    fn phase_changed(&self, _: Phase) {
+        // A forked child can crash or hang in the handlers that it inherited, without a call of its own.
+        if STARTED.any()
+            && let Some(watch) = Watch::get()
+        {
+            watch.note_phase();
+        }
+    }
+
+    fn vendor_handlers_begin(&self, api: Api) {
+        if let Some(watch) = Watch::existing().filter(|_| !INHERITED.has(api)) {
+            watch.find_unfinished(api);
+        }
+    }
+}
+
+/// Reads what the process was started with. Call it before `main`.
+pub fn read_environment() {
+    journal::read_rank();
+    WANTS_FAILURES.store(std::env::var_os(Mode::FAILURES_VARIABLE).is_some(), Relaxed);
+    let test = std::env::var_os(TEST_VARIABLE.to_str().unwrap_or_default());
+    set_test(test.unwrap_or_default().as_encoded_bytes());
 }
 
 /// The process is ending without its exit handlers.
@@ -267,43 +332,4 @@ pub fn ended_early() {
     if let Some(ledger) = ledger.filter(|ledger| ledger.pid.load(Relaxed) == std::process::id()) {
         ledger.ended.store(1, Relaxed);
     }
-}
-
-pub fn vendor_handlers_begin(api: Api) {
-    let Some(watch) = Watch::existing().filter(|_| !INHERITED.has(api)) else { return };
-    let (journal, own_id) = (&watch.journal, thread::id());
-    let rows = journal.ledger().threads.rows().iter();
-    let others = rows.filter(|row| ![0, own_id].contains(&row.id.load(Relaxed)));
-    for row in others.clone().filter(|row| row.inside.load(Relaxed) == api as u32 + 1) {
-        journal.record(Fault::ThreadInside, None, row.last_calls().last());
-    }
-
-    let record = |kind, (queue, site): (usize, Site)| {
-        let queue = lock(&watch.objects).life(kind, queue);
-        journal.record(Fault::WorkUnfinished, queue.as_deref(), Some(site));
-    };
-    match api {
-        _ if exit::began_in_driver() => {}
-        Api::OpenCl => {
-            watch.opencl.unfinished().into_iter().for_each(|work| record(Kind::ClQueue, work))
-        }
-        Api::Cuda => {
-            watch.cuda.unfinished().into_iter().for_each(|work| record(Kind::CuStream, work))
-        }
-    }
-
-    // A callback that has told the program of its work, and has only to return, is no fault.
-    let callbacks = |running| {
-        callback::unfinished().into_iter().filter(move |it| it.api == api && it.running == running)
-    };
-    callbacks(false)
-        .for_each(|callback| journal.record(Fault::CallbackUnfinished, None, callback.site));
-    let start = Instant::now();
-    while start.elapsed() < PAUSE
-        && (others.clone().next().is_some() || callbacks(true).next().is_some())
-    {
-        std::thread::sleep(PAUSE / 100);
-    }
-    callbacks(true)
-        .for_each(|callback| journal.record(Fault::CallbackUnfinished, None, callback.site));
 }

@@ -59,11 +59,13 @@ pub struct Object {
     pub life: Arc<Life>,
     pub references: u32,
     /// The row that counts this object as a leak, until it is released.
-    leak: Option<&'static Tally>,
-    /// The CUDA object whose end is this one's too. In OpenCL a child keeps its parent alive.
+    pub leak: Option<&'static Tally>,
+    /// The object whose end is this one's too. In OpenCL a child keeps its parent alive.
     pub parent: Option<Key>,
-    /// An OpenCL kernel's arguments that are objects, by index.
+    /// A kernel's arguments that are objects, by index.
     pub arguments: BTreeMap<u32, Arc<Life>>,
+    /// How many mappings an OpenCL memory object has.
+    pub mappings: u32,
     /// The indices of a CUDA kernel's parameters that could be addresses, once it was launched.
     pub wide_parameters: Option<Arc<[usize]>>,
 }
@@ -86,10 +88,14 @@ impl Object {
 pub struct Objects {
     all: BTreeMap<Key, Object>,
     /// By kind, oldest first.
-    dead: [VecDeque<Arc<Life>>; Kind::ALL.len()],
+    dead: BTreeMap<Kind, VecDeque<Arc<Life>>>,
 }
 
 impl Objects {
+    pub fn get(&self, kind: Kind, handle: usize) -> Option<&Object> {
+        self.all.get(&(kind, handle))
+    }
+
     pub fn life(&self, kind: Kind, handle: usize) -> Option<Arc<Life>> {
         self.all.get(&(kind, handle)).map(|object| object.life.clone())
     }
@@ -107,21 +113,22 @@ impl Objects {
         self.all.get_mut(&(kind, handle)).filter(|object| !object.life.is_dead())
     }
 
-    /// The CUDA allocation, live or dead, that `address` lies in.
-    pub fn allocation(&self, address: usize) -> Option<&Object> {
-        let (_, below) =
-            self.all.range((Kind::CuMemory, 0)..=(Kind::CuMemory, address)).next_back()?;
+    /// The allocation, live or dead, that `address` lies in.
+    pub fn allocation(&self, kind: Kind, address: usize) -> Option<&Object> {
+        let (_, below) = self.all.range((kind, 0)..=(kind, address)).next_back()?;
         below.life.contains(address).then_some(below)
     }
 
     pub fn create(&mut self, life: Life, leak: Option<&'static Tally>, parent: Option<Key>) {
         let (kind, handle) = (life.kind, life.handle);
         // A primary context and a device's default queue are shared by all who ask for them.
-        if matches!(kind, Kind::CuContext | Kind::ClQueue) && self.live(kind, handle).is_some() {
+        let is_shared = matches!(kind, Kind::CuContext | Kind::ClQueue)
+            || kind.is_only_counted() && kind != Kind::CuGraph;
+        if is_shared && self.live(kind, handle).is_some() {
             return self.retain(kind, handle);
         }
-        if kind == Kind::CuMemory {
-            self.forget_range(handle, life.bytes);
+        if matches!(kind, Kind::CuMemory | Kind::ZeMemory) {
+            self.forget_range(kind, handle, life.bytes);
         }
         self.forget(kind, handle);
         let life = Arc::new(life);
@@ -131,9 +138,13 @@ impl Objects {
             leak,
             parent,
             arguments: BTreeMap::new(),
+            mappings: 0,
             wide_parameters: None,
         };
-        leak.inspect(|tally| object.count_as_leak(tally, 1));
+        if let Some(tally) = leak {
+            object.count_as_leak(tally, 1);
+            tally.ever_made.fetch_add(1, Relaxed);
+        }
         self.all.insert((kind, handle), object);
     }
 
@@ -146,7 +157,9 @@ impl Objects {
     pub fn release(&mut self, kind: Kind, handle: usize, site: Site) {
         if let Some(object) = self.live_mut(kind, handle) {
             object.references -= 1;
-            if object.references == 0 {
+            if object.references == 0 && kind.is_only_counted() {
+                self.forget(kind, handle);
+            } else if object.references == 0 {
                 self.end((kind, handle), End { site, with_parent: false });
             }
         }
@@ -161,7 +174,7 @@ impl Objects {
         object.clear_leak();
         object.arguments.clear();
         object.life.end.get_or_init(|| end);
-        let dead = &mut self.dead[key.0 as usize];
+        let dead = self.dead.entry(key.0).or_default();
         dead.push_back(object.life.clone());
         if let Some(oldest) = (dead.len() > MOST_DEAD).then(|| dead.pop_front()).flatten() {
             self.bury(&oldest);
@@ -173,6 +186,9 @@ impl Objects {
         let (first, last) = match parent.0 {
             Kind::CuContext => (Kind::CuStream, Kind::CuEvent),
             Kind::CuModule | Kind::CuLibrary => (Kind::CuFunction, Kind::CuKernel),
+            Kind::ZeContext => (Kind::ZeQueue, Kind::ZeEventPool),
+            Kind::ZeQueue => (Kind::ZeFence, Kind::ZeFence),
+            Kind::ZeModule => (Kind::ZeKernel, Kind::ZeKernel),
             _ => return,
         };
         let candidates = self.all.range((first, 0)..=(last, usize::MAX));
@@ -197,18 +213,18 @@ impl Objects {
         }
     }
 
-    /// Forgets the CUDA allocations that overlap a new one.
-    pub fn forget_range(&mut self, start: usize, bytes: usize) {
-        let first = self.allocation(start).map_or(start, |object| object.life.handle);
-        let range = (Kind::CuMemory, first)..(Kind::CuMemory, start.saturating_add(bytes.max(1)));
+    /// Forgets the allocations that overlap a new one.
+    pub fn forget_range(&mut self, kind: Kind, start: usize, bytes: usize) {
+        let first = self.allocation(kind, start).map_or(start, |object| object.life.handle);
+        let range = (kind, first)..(kind, start.saturating_add(bytes.max(1)));
         for (_, handle) in self.all.range(range).map(|(&key, _)| key).collect::<Vec<_>>() {
-            self.forget(Kind::CuMemory, handle);
+            self.forget(kind, handle);
         }
     }
 
     pub fn forget_dead(&mut self, kinds: &[Kind]) {
         for &kind in kinds {
-            for life in std::mem::take(&mut self.dead[kind as usize]) {
+            for life in self.dead.remove(&kind).unwrap_or_default() {
                 self.bury(&life);
             }
         }

@@ -1,14 +1,15 @@
 //! Walks the current thread's stack, without allocating.
 
 use std::ffi::{c_int, c_void};
-use std::ptr;
+use std::{mem, ptr};
 
+use super::frame::{FRAME_POINTER, Registers, return_place, unsigned};
 use crate::ledger::FRAMES;
 
 const WORD: usize = size_of::<usize>();
-/// DWARF's number for `rbp`.
-const FRAME_POINTER: c_int = 6;
 const LARGEST_FRAME: usize = 1 << 20;
+const CARRY_ON: c_int = 0;
+const END_OF_STACK: c_int = 5;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
@@ -21,10 +22,22 @@ unsafe extern "C" {
     fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
 }
 
+/// The probe has an unwinder of its own, which fills in a table at its first use. It needs that table
+/// also when the program's unwinder takes an exception through the probe's frames.
+pub fn prepare_unwinder() {
+    extern "C" fn stop(_: *mut c_void, _: *mut c_void) -> c_int {
+        END_OF_STACK
+    }
+    // SAFETY: `stop` ignores its arguments.
+    unsafe { _Unwind_Backtrace(stop, ptr::null_mut()) };
+}
+
 /// A return address, and the place on the stack that holds it.
 #[derive(Clone, Copy, Default)]
 pub struct Return {
-    pub place: usize,
+    place: Option<usize>,
+    /// The stack pointer of the frame that it returns to.
+    pub stack: usize,
     pub address: usize,
     /// Whether a signal interrupted this frame: the address is then the instruction itself.
     pub interrupted: bool,
@@ -35,9 +48,9 @@ impl Return {
     ///
     /// The frames inside this one must be in place on the current stack.
     pub unsafe fn is_in_place(&self) -> bool {
+        let Some(place) = self.place.filter(|_| !self.interrupted) else { return false };
         // SAFETY: those frames fix where this one's return address lies.
-        !self.interrupted
-            && unsafe { ptr::read_volatile(self.place as *const usize) } == self.address
+        unsigned(unsafe { ptr::read_volatile(place as *const usize) }) == self.address
     }
 }
 
@@ -49,34 +62,34 @@ pub struct Trace {
 impl Trace {
     /// The current stack, from the first frame that `is_first` accepts.
     pub fn take(is_first: impl Fn(&Return) -> bool) -> Self {
-        type Visit<'a> = &'a mut dyn FnMut(Return, usize) -> bool;
+        type Visit<'a> = &'a mut dyn FnMut(usize, bool, Registers) -> bool;
         extern "C" fn step(context: *mut c_void, visit: *mut c_void) -> c_int {
-            const CARRY_ON: c_int = 0;
-            const END_OF_STACK: c_int = 5;
             let mut interrupted = 0;
             // SAFETY: the unwinder passes its own context, and the pointer given to it below.
             let wants_more = unsafe {
                 let address = _Unwind_GetIPInfo(context, &mut interrupted);
-                let place = _Unwind_GetCFA(context).wrapping_sub(WORD);
-                let frame = Return { place, address, interrupted: interrupted != 0 };
-                address != 0
-                    && (*visit.cast::<Visit>())(frame, _Unwind_GetGR(context, FRAME_POINTER))
+                let registers = || Registers {
+                    stack: _Unwind_GetCFA(context),
+                    frame_pointer: _Unwind_GetGR(context, FRAME_POINTER),
+                };
+                address != 0 && (*visit.cast::<Visit>())(address, interrupted != 0, registers())
             };
             if wants_more { CARRY_ON } else { END_OF_STACK }
         }
 
         let mut trace = Self { returns: [Return::default(); FRAMES], len: 0 };
-        let mut frame_pointer = 0;
-        let mut visit: Visit = &mut |frame, pointer| {
+        let mut callee = Registers::default();
+        let mut visit: Visit = &mut |address, interrupted, caller| {
+            let place = return_place(caller, mem::replace(&mut callee, caller));
+            let frame = Return { place, stack: caller.stack, address, interrupted };
             if trace.len > 0 || is_first(&frame) {
                 trace.push(frame);
-                frame_pointer = pointer;
             }
             trace.len < FRAMES
         };
         // SAFETY: `visit` outlives the walk, and has the type that `step` expects.
         unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
-        trace.follow_frame_pointers(frame_pointer);
+        trace.follow_frame_pointers(callee.frame_pointer);
         trace
     }
 
@@ -85,11 +98,12 @@ impl Trace {
         while let Some(last) = self.returns().last().filter(|_| self.len < FRAMES)
             // SAFETY: the address is only looked up.
             && unsafe { _Unwind_FindEnclosingFunction(last.address) } == 0
-            && (1..LARGEST_FRAME).contains(&pointer.wrapping_sub(last.place))
+            && pointer.wrapping_sub(last.stack) < LARGEST_FRAME
             && pointer.is_multiple_of(WORD)
             && let Some([outer, address]) = read_if_mapped(pointer)
         {
-            self.push(Return { place: pointer + WORD, address, interrupted: false });
+            let (place, stack) = (Some(pointer + WORD), pointer + 2 * WORD);
+            self.push(Return { place, stack, address: unsigned(address), interrupted: false });
             pointer = outer;
         }
     }
