@@ -1,10 +1,11 @@
 // RAII over lastcall.h, for C++17. Destructors never throw, and may run in any order, before or
-// after shutdown. Only Runtime's constructor and Runtime::add throw: lastcall::Error.
+// after shutdown. Only Runtime's constructor, add and add_context throw: lastcall::Error.
 //
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef LASTCALL_HPP
 #define LASTCALL_HPP
 
+#include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
 #include <type_traits>
@@ -18,6 +19,55 @@ struct Error : std::runtime_error {
     explicit Error(lastcall_status code) : runtime_error(lastcall_last_error()), status(code) {}
     lastcall_status status;
 };
+
+// As lastcall_protect. A program can go on after any result, so this does not throw.
+inline lastcall_status protect() noexcept { return lastcall_protect(); }
+
+namespace detail {
+
+// The C library keeps a handle as a pointer. CUDA's memory and devices are integers.
+template <class T> void *to_pointer(T handle) noexcept {
+    if constexpr (std::is_pointer_v<T>) {
+        return handle;
+    } else {
+        static_assert(std::is_integral_v<T> || std::is_enum_v<T>, "a handle is a pointer or an integer");
+        static_assert(sizeof(T) <= sizeof(void *), "a handle must fit in a pointer");
+        return reinterpret_cast<void *>(static_cast<std::uintptr_t>(handle));
+    }
+}
+
+template <class T> T from_pointer(void *handle) noexcept {
+    if constexpr (std::is_pointer_v<T>) {
+        return static_cast<T>(handle);
+    } else {
+        return static_cast<T>(reinterpret_cast<std::uintptr_t>(handle));
+    }
+}
+
+// Calls a function with the handle, or with nothing if that is what it takes. Null does nothing.
+// An exception must not reach the library, so it counts as the result -1.
+template <auto Function, class T> int32_t call([[maybe_unused]] void *handle) noexcept try {
+    if constexpr (std::is_null_pointer_v<decltype(Function)>) {
+        return 0;
+    } else {
+        auto invoke = [&] {
+            if constexpr (std::is_invocable_v<decltype(Function)>) {
+                return Function();
+            } else {
+                return Function(from_pointer<T>(handle));
+            }
+        };
+        if constexpr (std::is_void_v<decltype(invoke())>) {
+            return invoke(), 0;
+        } else {
+            return static_cast<int32_t>(invoke());
+        }
+    }
+} catch (...) {
+    return -1;
+}
+
+}  // namespace detail
 
 // Owns an id, and drops it.
 class Id {
@@ -49,7 +99,7 @@ template <class T = void *> class [[nodiscard]] Pass {
     explicit operator bool() const noexcept { return status_ == LASTCALL_OK; }
     lastcall_status status() const noexcept { return status_; }
     // The object's handle, which is valid while this pass lives.
-    T get() const noexcept { return static_cast<T>(handle_); }
+    T get() const noexcept { return detail::from_pointer<T>(handle_); }
 
   private:
     lastcall_id id_;
@@ -74,18 +124,19 @@ class Report : public Id {
     lastcall_summary summary_{};
 };
 
-// A driver's object, whose handle is the pointer type T.
+// A driver's object, whose handle has the type T: a pointer or an integer.
 template <class T> class Object : public Id {
   public:
     Object() noexcept = default;
     explicit Object(lastcall_id id) noexcept : Id(id) {}
     Pass<T> enter() const noexcept { return Pass<T>(id_); }
     Report release_subtree() const noexcept { return Report(lastcall_release_subtree, id_); }
-    // The handle, which is now the caller's to release, or null if that was refused.
+    // The handle, which is now the caller's to release, or zero if that was refused. For a handle
+    // that may itself be zero, id() tells: it is zero after a success.
     [[nodiscard]] T disown() noexcept {
         void *handle = nullptr;
         if (lastcall_disown(id_, &handle) == LASTCALL_OK) id_ = 0;
-        return static_cast<T>(handle);
+        return detail::from_pointer<T>(handle);
     }
 };
 
@@ -105,32 +156,52 @@ class Runtime : public Id {
                                   std::initializer_list<lastcall_id> parents = {},
                                   const char *file = __builtin_FILE(),
                                   uint32_t line = __builtin_LINE()) const {
+        return insert<Release, Drain>(handle, label, parents, file, line);
+    }
+
+    // The same for a handle that is an integer: add<cuMemFree>(address, "weights", {context.id()}).
+    template <auto Release, auto Drain = nullptr, class T, class = std::enable_if_t<!std::is_pointer_v<T>>>
+    [[nodiscard]] Object<T> add(T handle, const char *label = nullptr,
+                                std::initializer_list<lastcall_id> parents = {},
+                                const char *file = __builtin_FILE(),
+                                uint32_t line = __builtin_LINE()) const {
+        return insert<Release, Drain>(handle, label, parents, file, line);
+    }
+
+    // Hands over a context or a device. Bind makes it current for its own drain, and for each drain
+    // and release of a descendant; Unbind follows. Any but Bind may be null, or take no argument:
+    // add_context<cudaSetDevice, nullptr, cudaDeviceSynchronize>(0, "device").
+    template <auto Bind, auto Release = nullptr, auto Drain = nullptr, auto Unbind = nullptr, class T>
+    [[nodiscard]] Object<T> add_context(T handle, const char *label = nullptr,
+                                        std::initializer_list<lastcall_id> parents = {},
+                                        const char *file = __builtin_FILE(),
+                                        uint32_t line = __builtin_LINE()) const {
+        return insert<Release, Drain, Bind, Unbind>(handle, label, parents, file, line);
+    }
+
+  private:
+    template <auto Release, auto Drain, auto Bind = nullptr, auto Unbind = nullptr, class T>
+    Object<T> insert(T handle, const char *label, std::initializer_list<lastcall_id> parents,
+                     const char *file, uint32_t line) const {
         lastcall_object object{};
         object.size = sizeof object;
-        object.handle = handle;
-        object.release = call<Release, T>;
-        if constexpr (!std::is_null_pointer_v<decltype(Drain)>) object.drain = call<Drain, T>;
+        object.handle = detail::to_pointer(handle);
+        object.release = detail::call<Release, T>;
+        if constexpr (!std::is_null_pointer_v<decltype(Drain)>) object.drain = detail::call<Drain, T>;
         object.parents = parents.begin();
         object.parent_count = parents.size();
         object.label = label;
         object.file = file;
         object.line = line;
         lastcall_id id;
-        if (lastcall_status status = lastcall_register(id_, &object, &id)) throw Error(status);
-        return Object<T *>(id);
-    }
-
-  private:
-    // An exception must not reach the library, so it counts as the result -1.
-    template <auto Function, class T> static int32_t call(void *handle) noexcept try {
-        if constexpr (std::is_void_v<std::invoke_result_t<decltype(Function), T *>>) {
-            Function(static_cast<T *>(handle));
-            return 0;
+        lastcall_status status;
+        if constexpr (std::is_null_pointer_v<decltype(Bind)>) {
+            status = lastcall_register(id_, &object, &id);
         } else {
-            return static_cast<int32_t>(Function(static_cast<T *>(handle)));
+            status = lastcall_register_context(id_, &object, detail::call<Bind, T>, detail::call<Unbind, T>, &id);
         }
-    } catch (...) {
-        return -1;
+        if (status) throw Error(status);
+        return Object<T>(id);
     }
 };
 

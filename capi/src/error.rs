@@ -28,6 +28,9 @@ pub(crate) enum Status {
     Unclean = 8,
     Incomplete = 9,
     Internal = 10,
+    AlreadyStarted = 11,
+    Forbidden = 12,
+    Unsupported = 13,
 }
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Error>;

@@ -7,8 +7,10 @@
 mod abi;
 mod callback;
 mod error;
+mod function;
 mod gate;
 mod object;
+mod protect;
 mod registry;
 mod report;
 mod runtime;

@@ -9,13 +9,12 @@ use smallvec::SmallVec;
 
 use crate::abi::{self, Opaque, Out};
 use crate::error::{Error, Result, Status, export};
+use crate::function::{Context, Function};
 use crate::registry::{self, Entry, lock};
 use crate::report;
 
 const PENDING: i32 = i32::MIN;
 const ANY_THREAD: u32 = 1;
-
-type Function = unsafe extern "C" fn(Opaque) -> i32;
 
 /// `lastcall_object`.
 #[repr(C)]
@@ -38,12 +37,17 @@ pub(crate) struct Object {
     pub(crate) node: Handle<Node>,
     /// Each unreleased child holds a clone.
     children: Arc<()>,
+    /// What its children are drained and released in.
+    context: Option<Context>,
 }
 
 pub(crate) struct Node {
     pub(crate) handle: Opaque,
     release: Function,
     drain: Option<Function>,
+    /// These differ for a context, which is current for its own drain but not for its release.
+    drain_context: Option<Context>,
+    release_context: Option<Context>,
     /// Locked during a drain, so that none is still running once the object is disowned.
     is_owned: Mutex<bool>,
     _parents: SmallVec<[Arc<()>; 1]>,
@@ -53,8 +57,8 @@ impl Resource for Node {
     fn drain(&self) -> std::result::Result<Drain, Failure> {
         let is_owned = lock(&self.is_owned);
         let Some(drain) = self.drain.filter(|_| *is_owned) else { return Ok(Drain::NotNeeded) };
-        // SAFETY: the caller gave it for this handle, which is unreleased, and it stays mapped.
-        match unsafe { drain(self.handle) } {
+        // SAFETY: the caller gave it for this handle, which is unreleased, as are its ancestors.
+        match unsafe { drain.call_in(self.drain_context, self.handle) }? {
             0 => Ok(Drain::Done),
             PENDING => Ok(Drain::Pending),
             code => Err(Failure::new(format_args!("its drain returned {code}"))),
@@ -66,7 +70,7 @@ impl Resource for Node {
             return Ok(());
         }
         // SAFETY: as for the drain, and `self` is consumed.
-        match unsafe { (self.release)(self.handle) } {
+        match unsafe { self.release.call_in(self.release_context, self.handle) }? {
             0 => Ok(()),
             code => Err(Failure::new(format_args!("its release returned {code}"))),
         }
@@ -109,19 +113,48 @@ unsafe extern "C" fn lastcall_register(
     raw: *const RawObject,
     id: *mut MaybeUninit<u64>,
 ) -> Status {
-    export("lastcall_register", || {
+    // SAFETY: the header's contract.
+    export("lastcall_register", || unsafe { set_id(id, || register(runtime, raw, None, None)) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lastcall_register_context(
+    runtime: u64,
+    raw: *const RawObject,
+    bind: Option<Function>,
+    unbind: Option<Function>,
+    id: *mut MaybeUninit<u64>,
+) -> Status {
+    let register = || {
+        let bind = bind.ok_or_else(|| Error::argument("`bind` is null"))?;
         // SAFETY: the header's contract.
-        let registered = if id.is_null() { Ok(0) } else { unsafe { register(runtime, raw) } };
-        // SAFETY: the header's contract. It is borrowed only now, as `parents` may point to it.
-        *abi::required(unsafe { id.as_mut() })? = *registered.as_ref().unwrap_or(&0);
-        registered.map(drop)
-    })
+        unsafe { register(runtime, raw, Some(bind), unbind) }
+    };
+    // SAFETY: the header's contract.
+    export("lastcall_register_context", || unsafe { set_id(id, register) })
+}
+
+/// Borrows `id` only after `register` has returned, as the object's `parents` may point to it.
+///
+/// # Safety
+///
+/// `id` must be null or writable.
+unsafe fn set_id(id: *mut MaybeUninit<u64>, register: impl FnOnce() -> Result<u64>) -> Result {
+    let registered = if id.is_null() { Ok(0) } else { register() };
+    // SAFETY: the caller's contract.
+    *abi::required(unsafe { id.as_mut() })? = *registered.as_ref().unwrap_or(&0);
+    registered.map(drop)
 }
 
 /// # Safety
 ///
 /// `raw` must be as the header describes it.
-unsafe fn register(runtime: u64, raw: *const RawObject) -> Result<u64> {
+unsafe fn register(
+    runtime: u64,
+    raw: *const RawObject,
+    bind: Option<Function>,
+    unbind: Option<Function>,
+) -> Result<u64> {
     // SAFETY: the caller's contract.
     let raw = unsafe { abi::read_struct(raw, "lastcall_object") }?;
     // SAFETY: the caller's contract.
@@ -129,17 +162,29 @@ unsafe fn register(runtime: u64, raw: *const RawObject) -> Result<u64> {
     let release = raw.release.ok_or_else(|| Error::argument("`release` is null"))?;
     let runtime = registry::get(runtime)?;
     let mut tokens = SmallVec::new();
+    let mut inherited = None;
     for &parent in parents {
         let parent = registry::get(parent)?;
         let parent = parent.object()?;
         spec = spec.parent(parent.node.id());
         tokens.push(parent.children.clone());
+        inherited = inherited.or(parent.context);
     }
-    raw.drain.into_iter().chain([release]).for_each(|function| registry::pin(function as usize));
-    let (handle, drain) = (raw.handle, raw.drain);
-    let node = Node { handle, release, drain, is_owned: Mutex::new(true), _parents: tokens };
+    for function in [Some(release), raw.drain, bind, unbind].into_iter().flatten() {
+        registry::pin(function.address());
+    }
+    let context = bind.map(|bind| Context { handle: raw.handle, bind, unbind }).or(inherited);
+    let node = Node {
+        handle: raw.handle,
+        release,
+        drain: raw.drain,
+        drain_context: context,
+        release_context: inherited,
+        is_owned: Mutex::new(true),
+        _parents: tokens,
+    };
     let node = runtime.runtime()?.insert(spec, node).map_err(|refused| refused.refusal)?;
-    Ok(registry::insert(Entry::Object(Object { node, children: Arc::default() })))
+    Ok(registry::insert(Entry::Object(Object { node, children: Arc::default(), context })))
 }
 
 #[unsafe(no_mangle)]

@@ -5,11 +5,11 @@
 //! an inherited id by its age. No lock here is held while an entry is used or dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use lastcall_shutdown::{Graph, GuardWatch, Refusal, fork_generation, pin_image};
+use lastcall_shutdown::__private::ForkLocal;
+use lastcall_shutdown::{Graph, GuardWatch, Refusal, pin_image};
 
 use crate::callback::Callback;
 use crate::error::{Error, Result, Status, export};
@@ -22,7 +22,7 @@ const FIRST_ID: u64 = 1 << 60;
 const SHARDS: usize = 32;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_ID);
-static REGISTRY: AtomicPtr<Registry> = AtomicPtr::new(ptr::null_mut());
+static REGISTRY: ForkLocal<Registry> = ForkLocal::new();
 
 pub(crate) enum Entry {
     Runtime(Graph),
@@ -57,25 +57,15 @@ type Shard = BTreeMap<u64, Arc<Entry>>;
 
 #[derive(Default)]
 struct Registry {
-    fork_generation: u32,
     first_id: u64,
     shards: [Mutex<Shard>; SHARDS],
     pinned: Mutex<BTreeSet<usize>>,
 }
 
 impl Registry {
-    /// Takes no lock, since another thread may fork at any moment.
     fn current() -> &'static Self {
-        let seen = REGISTRY.load(Ordering::Acquire);
-        // SAFETY: the pointer is null or comes from a box that is never freed.
-        let existing = unsafe { seen.as_ref() };
-        if let Some(registry) = existing.filter(|it| it.fork_generation == fork_generation()) {
-            return registry;
-        }
-        let (fork_generation, first_id) = (fork_generation(), NEXT_ID.load(Ordering::Relaxed));
-        let fresh = Box::leak(Box::new(Self { fork_generation, first_id, ..Self::default() }));
-        let _ = REGISTRY.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
-        Self::current()
+        let fresh = || Self { first_id: NEXT_ID.load(Ordering::Relaxed), ..Self::default() };
+        REGISTRY.get_or_init(fresh)
     }
 
     fn shard(&self, id: u64) -> MutexGuard<'_, Shard> {
@@ -104,13 +94,12 @@ pub(crate) fn remove(id: u64) -> Result<Arc<Entry>> {
 
 fn find(id: u64, pick: impl FnOnce(&mut Shard) -> Option<Arc<Entry>>) -> Result<Arc<Entry>> {
     let invalid = |why| Error::new(Status::InvalidId, format_args!("the id {id:#x} {why}"));
-    // Checked first, so that no lock exists before forks are counted.
     if !(FIRST_ID..NEXT_ID.load(Ordering::Relaxed)).contains(&id) {
         return Err(invalid("was never given out"));
     }
     let registry = Registry::current();
     if id < registry.first_id {
-        return Err(Refusal::Forked.into());
+        return Err(Refusal::INHERITED.into());
     }
     pick(&mut registry.shard(id)).ok_or_else(|| invalid("was given back already"))
 }

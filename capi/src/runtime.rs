@@ -42,7 +42,7 @@ impl RawSettings {
         };
         match (self.wake, self.wake_fd) {
             (None, 0) => Ok(settings),
-            (None, fd) => Ok(settings.wake(writer_to(fd)?)),
+            (None, fd) => wake_by_writing(settings, fd),
             (Some(wake), 0) => {
                 lastcall_shutdown::pin_image(wake as usize);
                 let data = self.wake_data;
@@ -55,21 +55,18 @@ impl RawSettings {
 }
 
 #[cfg(unix)]
-fn writer_to(fd: i32) -> Result<impl Fn() + Send + Sync + 'static> {
-    use std::io::Write;
+fn wake_by_writing(settings: Settings, fd: i32) -> Result<Settings> {
     if fd < 0 {
         return Err(Error::argument(format_args!("`wake_fd` is {fd}; for none, leave it 0")));
     }
     // SAFETY: it is only duplicated, during this call, which fails cleanly if it is not open.
     let copy = unsafe { std::os::fd::BorrowedFd::borrow_raw(fd) }.try_clone_to_owned();
     let copy = copy.map_err(|error| Error::argument(format_args!("`wake_fd` is {fd}: {error}")))?;
-    let file = std::fs::File::from(copy);
-    // A descriptor that is full is readable already, and a closed one has nobody to wake.
-    Ok(move || _ = (&file).write(&1u64.to_ne_bytes()))
+    Ok(settings.wake_fd(copy))
 }
 
 #[cfg(not(unix))]
-fn writer_to(_: i32) -> Result<fn()> {
+fn wake_by_writing(_: Settings, _: i32) -> Result<Settings> {
     Err(Error::argument("`wake_fd` needs Unix; use `wake`"))
 }
 
@@ -77,11 +74,12 @@ fn writer_to(_: i32) -> Result<fn()> {
 unsafe extern "C" fn lastcall_create(raw: *const RawSettings, id: Out<'_, u64>) -> Status {
     export("lastcall_create", || {
         let id = abi::required(id)?;
-        let mut settings = Settings::from_env().map_err(Error::argument)?;
+        let mut settings = Settings::read_env();
         if !raw.is_null() {
             // SAFETY: the header's contract.
             settings = unsafe { abi::read_struct(raw, "lastcall_settings") }?.apply(settings)?;
         }
+        settings.validate().map_err(Error::argument)?;
         *id = registry::insert(Entry::Runtime(Graph::new(settings)));
         Ok(())
     })
@@ -99,6 +97,14 @@ extern "C" fn lastcall_shutdown(runtime: u64, report: Out<'_, u64>) -> Status {
 extern "C" fn lastcall_rearm_guard() -> Status {
     export("lastcall_rearm_guard", || {
         lastcall_shutdown::rearm_guard();
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lastcall_run_guard() -> Status {
+    export("lastcall_run_guard", || {
+        lastcall_shutdown::run_guard();
         Ok(())
     })
 }

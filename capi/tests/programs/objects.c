@@ -1,6 +1,10 @@
 /* Objects, reports, and what the library says to bad input. */
 #include "expect.h"
 
+#ifdef _WIN32
+#define setenv(name, value, replace) _putenv_s(name, value)
+#endif
+
 static void shutdown_releases_children_first(void) {
     lastcall_id runtime = create(NULL), report, parents[2];
     parents[0] = add(runtime, named("a", NULL));
@@ -165,7 +169,11 @@ static void bad_arguments_are_named(void) {
     FAILS(CREATE(.exit_mode = 4), INVALID_ARGUMENT, "exit_mode");
     FAILS(CREATE(.overrun = 3), INVALID_ARGUMENT, "overrun");
     FAILS(CREATE(.wake_fd = -1), INVALID_ARGUMENT, "wake_fd");
+#ifdef _WIN32
+    FAILS(CREATE(.wake_fd = 1), INVALID_ARGUMENT, "needs Unix");
+#else
     FAILS(CREATE(.wake_fd = 999999), INVALID_ARGUMENT, "Bad file descriptor");
+#endif
     FAILS(CREATE(.wake_fd = 1, .wake = wake), INVALID_ARGUMENT, "not both");
     setenv("LASTCALL_EXIT", "sometimes", 1);
     FAILS(lastcall_create(NULL, &out), INVALID_ARGUMENT, "LASTCALL_EXIT");

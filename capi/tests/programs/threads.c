@@ -1,12 +1,21 @@
 /* The gate, callbacks, polling, and the ends of a process. */
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <unistd.h>
+#ifdef _WIN32
+#include <windows.h>
+#define dlopen(name, flags) (void *)LoadLibraryA(name)
+#define dlsym(module, name) (void *)GetProcAddress(module, name)
+#define dlclose(module) !FreeLibrary(module)
+#define is_loaded(name) GetModuleHandleA(name)
+#else
+#include <dlfcn.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
+#define is_loaded(name) dlopen(name, RTLD_NOW | RTLD_NOLOAD)
+#endif
 
 #include "expect.h"
 
@@ -157,6 +166,7 @@ static void serve_as_host(const lastcall_settings *settings, void (*await_wake)(
     RELEASED("bd:1:0:host cb");
 }
 
+#ifndef _WIN32
 static int event_fd;
 
 static void read_event_fd(void) {
@@ -168,6 +178,7 @@ static void host_is_woken_by_a_descriptor(void) {
     event_fd = eventfd(0, 0);
     serve_as_host(&(lastcall_settings){sizeof(lastcall_settings), .wake_fd = event_fd}, read_event_fd);
 }
+#endif
 
 static sem_t woken;
 
@@ -238,6 +249,7 @@ static void watch_rearms_the_guard(void) {
     pthread_join(spawn(exit_as_a_stranger), NULL);
 }
 
+#ifndef _WIN32
 static void forked_child_releases_nothing(void) {
     runtime = create(NULL);
     object = add(runtime, named("a", NULL));
@@ -257,6 +269,7 @@ static void forked_child_releases_nothing(void) {
     OK(lastcall_shutdown(runtime, NULL));
     RELEASED("a");
 }
+#endif
 
 static void *open_module(const char *name, const char *symbol, void **function) {
     void *module = dlopen(name, RTLD_NOW);
@@ -280,7 +293,7 @@ static void registered_functions_survive_dlclose(void) {
     add(runtime, described);
     OK(lastcall_add_callback(runtime, callback, journal, &object));
     for (int i = 0; i < 5; i++) EXPECT(dlclose(modules[i]) == 0);
-    EXPECT(!dlopen("module0.so", RTLD_NOW | RTLD_NOLOAD));
+    EXPECT(!is_loaded("module0.so"));
     OK(lastcall_shutdown(runtime, NULL));
     RELEASED("drain callback release");
 }
@@ -291,14 +304,16 @@ int main(int argc, char **argv) {
     CASE(shutdown_waits_for_passes);
     CASE(busy_threads_lose_no_object);
     CASE(callback_runs_exactly_once);
-    CASE(host_is_woken_by_a_descriptor);
     CASE(host_is_woken_by_a_function_until_shutdown);
     CASE(guard_runs_before_newer_handlers);
     CASE(guard_can_only_drain);
     CASE(guard_can_be_off);
     CASE(rearmed_guard_covers_a_stranger);
     CASE(watch_rearms_the_guard);
+#ifndef _WIN32
+    CASE(host_is_woken_by_a_descriptor);
     CASE(forked_child_releases_nothing);
+#endif
     CASE(registered_functions_survive_dlclose);
     return 2;
 }
