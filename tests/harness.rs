@@ -322,3 +322,18 @@ fn missing_program_is_named() {
 fn zero_runs_are_refused() {
     drop(ExitTest::new().runs(0));
 }
+
+#[test]
+fn signal_comes_after_its_cue_at_a_seeded_moment() {
+    let signalled = |script, seed| {
+        let test = once().seed(seed).signal(libc::SIGTERM, "ready", Duration::from_secs(1000));
+        test.run_command(&mut shell(script))
+    };
+    // Seed 0 stands for the start of the window, and 1 for well past its middle.
+    let server = "sleep 0.1; trap 'exit 0' TERM; echo ready; sleep 60 & wait; exit 3";
+    assert_ended(&signalled(server, 0), Ending::Clean);
+    let early = signalled("echo ready; sleep 0.3", 1).to_string();
+    assert!(early.contains("before its signal was due"), "{early}");
+    let silent = signalled("true", 0).to_string();
+    assert!(silent.contains("\"ready\" was never seen"), "{silent}");
+}

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
 use crate::raw::{call, make, ok, symbol};
-use crate::support;
 
 const SOURCE: &CStr = cr#"
 struct Step { int add; double times; };
@@ -244,7 +243,7 @@ pub fn bad_cubin_is_refused() {
 }
 
 pub fn libcuda_is_broken_as_named() {
-    match support::driver().name() {
+    match testkit::driver().name() {
         "cuda-stub" => assert_eq!(call!(cuInit(0)) as i32, 34),
         "cuda-no-device" => assert_eq!(call!(cuInit(0)) as i32, 100),
         "cuda-missing-symbol" => assert!(symbol("cuLaunchKernel").is_null()),

@@ -1,7 +1,6 @@
 //! Uses and misuses of an OpenCL driver.
 
 use crate::raw::{call, ok};
-use crate::support;
 
 const ALL_DEVICES: u32 = u32::MAX;
 const READ_WRITE: usize = 1;
@@ -75,7 +74,7 @@ pub fn kernel_runs() {
     ok!(clReleaseProgram(program));
     ok!(clReleaseCommandQueue(queue));
     ok!(clReleaseContext(context));
-    let log = support::DoorLog::current();
+    let log = testkit::DoorLog::current();
     assert_eq!(log.created(), ["context", "queue", "program", "kernel", "memory", "event"]);
 }
 
@@ -83,7 +82,7 @@ pub fn platforms_are_as_named() {
     let mut errors: Vec<i32> =
         devices().into_iter().map(|device| device.err().unwrap_or(0)).collect();
     errors.sort_unstable();
-    match support::driver().name() {
+    match testkit::driver().name() {
         "opencl-no-device" => assert_eq!(errors, [-1]),
         "opencl-failing" => assert_eq!(errors, [-6]),
         "pocl-among-broken" => assert_eq!(errors, [-6, -1, 0]),

@@ -1,11 +1,15 @@
 //! `main` returns while the device, the driver's compiler or other threads are at work.
 
+#[path = "../rig/kinds.rs"]
+mod kinds;
+
 use std::sync::{Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use lastcall::testing::linger;
 
+use self::kinds::use_every_kind;
 use crate::host::{self, A_WHILE};
 use crate::rig::{self, Result, Rig};
 
@@ -57,6 +61,17 @@ pub fn workers_launching() {
 
 pub fn workers_dropping() {
     start_workers(&[DROP; 4]);
+}
+
+/// One of each kind is left for the guard, and a worker is somewhere in making more.
+pub fn worker_on_every_kind_of_object() {
+    let context = rig::RUNTIME.default_device().unwrap().open().unwrap();
+    std::mem::forget(use_every_kind(&context).unwrap());
+    thread::spawn(move || {
+        let error = std::iter::repeat_with(|| use_every_kind(&context)).find_map(|made| made.err());
+        assert!(matches!(error, Some(lastcall::Error::ShutDown { .. })), "{error:?}");
+    });
+    linger(A_WHILE);
 }
 
 /// The workers unwrap, and any panic aborts. Cargo builds no test with `panic=abort`, so a hook

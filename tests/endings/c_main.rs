@@ -8,8 +8,6 @@ mod host;
 mod judge;
 mod peers;
 mod rig;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::ffi::{c_int, c_void};
 use std::{ptr, thread};

@@ -15,6 +15,10 @@ pub const HANDLER_OUTPUT: &str = "[the host's handler ran]";
 pub fn buffer_output() {
     print_in_c(C_OUTPUT);
     print!("{RUST_OUTPUT}");
+    // Nothing would flush it in a DLL, or after C's `exit`.
+    if cfg!(windows) {
+        std::io::Write::flush(&mut std::io::stdout()).unwrap();
+    }
 }
 
 pub fn print_in_c(text: &str) {
@@ -23,8 +27,13 @@ pub fn print_in_c(text: &str) {
 }
 
 pub fn at_exit(handler: extern "C" fn()) {
+    // In a DLL, only this name reaches the executable's list.
+    unsafe extern "C" {
+        #[cfg_attr(windows, link_name = "_crt_atexit")]
+        fn atexit(handler: extern "C" fn()) -> libc::c_int;
+    }
     // SAFETY: the handler is a function of the executable, and aborts rather than unwinds.
-    assert_eq!(unsafe { libc::atexit(handler) }, 0);
+    assert_eq!(unsafe { atexit(handler) }, 0);
 }
 
 /// Called before the driver loads, this keeps the process alive after the driver's own handlers.
@@ -36,7 +45,12 @@ pub fn add_slow_exit_handler() {
     at_exit(handler);
 }
 
+/// Runs the exit handlers, which Rust's `process::exit` skips on Windows.
 pub fn exit() -> ! {
+    if cfg!(windows) {
+        // SAFETY: the C runtime lets one thread at a time into `exit`.
+        unsafe { libc::exit(STATUS.into()) }
+    }
     std::process::exit(STATUS.into())
 }
 

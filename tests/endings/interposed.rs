@@ -8,8 +8,6 @@ mod judge;
 mod peers;
 mod rig;
 mod stranger;
-#[path = "../support/mod.rs"]
-mod support;
 
 use judge::Ending;
 

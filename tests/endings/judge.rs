@@ -10,8 +10,8 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use lastcall::testing::{self, ExitTest, Run};
+use testkit::{DoorLog, Driver, Failed, Scratch, Trial};
 
-use crate::support::{self, DoorLog, Driver, Failed, Scratch, Trial};
 use crate::{host, rig};
 
 /// Names the ending that a child is to run.
@@ -47,6 +47,8 @@ enum Releases {
     AllIfAny,
     /// The context was left alone.
     NotTheContext,
+    /// No guard ran, so the context is still there, and nothing says otherwise.
+    Unguarded,
 }
 
 /// An [`Ending`] named after its function.
@@ -112,6 +114,11 @@ impl Ending {
     /// The guard must leave objects unreleased, and say so.
     pub fn abandons(self) -> Self {
         Self { releases: Releases::NotTheContext, ..self }
+    }
+
+    /// The process ends in a way that runs no guard.
+    pub fn unguarded(self) -> Self {
+        Self { releases: Releases::Unguarded, ..self }
     }
 
     /// It may end before the first object is made.
@@ -208,6 +215,10 @@ fn check_releases(run: &Run, log: &Path, releases: Releases) -> Result<(), Strin
     if releases == Releases::AllIfAny && door.created().is_empty() {
         return door.check_order();
     }
+    if releases == Releases::Unguarded {
+        let is_untouched = run.reports().is_empty() && door.leaked().contains(&"context");
+        return if is_untouched { door.check_order() } else { Err("a guard ran".into()) };
+    }
     if run.reports().len() != 1 {
         return Err(format!("{} reports were written, not one", run.reports().len()));
     }
@@ -227,7 +238,7 @@ pub fn main(endings: &[Ending]) -> ExitCode {
     let Ok(name) = env::var(ENDING) else {
         let on = |driver| endings.iter().flat_map(move |ending| ending.trials(driver));
         let trials = Driver::selected().into_iter().flat_map(on).collect();
-        support::run_trials(trials)
+        testkit::run_trials(trials)
     };
     let ending = endings.iter().find(|ending| ending.name == name);
     host::buffer_output();

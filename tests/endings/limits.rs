@@ -1,50 +1,18 @@
-//! Work that outlasts the deadline, and repetition that must use up nothing.
+//! Repetition that must use up nothing.
 
-use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use lastcall::{Context, Device, Runtime};
 
-use crate::rig::{self, RUNTIME, Rig};
-use crate::{allocator, host, peers, support};
-
-/// In seconds, and a fortieth of the kernel's length.
-pub const DEADLINE: &str = "0.1";
-
-/// Oclgrind runs a kernel inside the call that launches it, so a worker makes that call. Its pass
-/// is taken first, and so it is let in however late it gets there.
-fn outlast_the_deadline(open: fn() -> Box<dyn Rig>) {
-    host::add_slow_exit_handler();
-    let mut rig = open();
-    let (entered, entry) = mpsc::channel();
-    thread::spawn(move || {
-        let pass = RUNTIME.enter().unwrap();
-        entered.send(()).unwrap();
-        // A refusal means that this thread was too slow, and its pass has outlasted the deadline.
-        let _ = rig.launch(Duration::from_secs(4));
-        drop(pass);
-        host::wait_for_exit()
-    });
-    entry.recv().unwrap();
-    lastcall::testing::linger(host::A_WHILE);
-}
-
-pub fn overrun_in_a_kernel() {
-    outlast_the_deadline(rig::open_warm);
-}
-
-/// The driver's thread is still compiling when the guard gives up.
-pub fn overrun_in_first_launch() {
-    outlast_the_deadline(rig::open);
-}
+use crate::rig::{self, RUNTIME};
+use crate::{allocator, peers};
 
 /// Another runtime keeps a context open throughout, as a host does. That saves CUDA its start-up.
 /// NVIDIA's OpenCL still takes a fifth of a second for each context, so minutes in all.
 pub fn a_thousand_cycles() {
     let anchor = rig::open_warm();
     stays_flat(|number| match rig::is_on_peer() {
-        true => peers::cycle(support::driver(), number).unwrap(),
+        true => peers::cycle(testkit::driver(), number).unwrap(),
         false => cycle(number, Device::open).unwrap(),
     });
     std::mem::forget(anchor);
@@ -66,7 +34,7 @@ fn stays_flat(cycle: impl Fn(u32) + Copy) {
     let before = Usage::now();
     (200..1000).for_each(cycle);
     let mut after = Usage::now();
-    if support::driver().name() == "rusticl" {
+    if testkit::driver().name() == "rusticl" {
         // It frees 2 MB of a cycle after the release has returned, under opencl3 too.
         after.heap_bytes = before.heap_bytes;
     }

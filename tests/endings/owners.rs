@@ -13,11 +13,13 @@ use crate::rig::{self, Rig};
 pub const DROPPED: &str = "[dropped late]";
 
 static KEPT: Mutex<Option<Box<dyn Rig>>> = Mutex::new(None);
+#[cfg(unix)]
 static FOR_ELF_DESTRUCTOR: Mutex<Option<Box<dyn Rig>>> = Mutex::new(None);
 
 thread_local!(static LOCAL: RefCell<Option<Box<dyn Rig>>> = const { RefCell::new(None) });
 
 // SAFETY: the section holds pointers to functions of this signature.
+#[cfg(unix)]
 #[unsafe(link_section = ".fini_array")]
 #[used]
 static ELF_DESTRUCTOR: extern "C" fn() = {
@@ -28,9 +30,14 @@ static ELF_DESTRUCTOR: extern "C" fn() = {
 };
 
 fn drop_late(place: &Mutex<Option<Box<dyn Rig>>>) {
-    let Some(rig) = place.lock().unwrap().take() else { return };
+    if let Some(rig) = place.lock().unwrap().take() {
+        drop_after_the_end(rig);
+    }
+}
+
+pub fn drop_after_the_end(rig: Box<dyn Rig>) {
     if !rig::is_on_peer() {
-        let error = rig.launches().expect_err("the guard has run");
+        let error = rig.launches().expect_err("the end has come");
         assert!(matches!(error.downcast_ref(), Some(lastcall::Error::ShutDown { .. })), "{error}");
     }
     drop(rig);
@@ -53,6 +60,7 @@ pub fn dropped_by_early_exit_handler() {
     handles_in_a_static();
 }
 
+#[cfg(unix)]
 pub fn dropped_by_elf_destructor() {
     *FOR_ELF_DESTRUCTOR.lock().unwrap() = Some(rig::open_warm());
 }

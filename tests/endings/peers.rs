@@ -15,9 +15,9 @@ use opencl3::kernel::{ExecuteKernel, Kernel};
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
+use testkit::Driver;
 
 use crate::rig::{CUDA_C, OPENCL_C, Result, Rig, shape};
-use crate::support::Driver;
 
 pub fn open(driver: Driver) -> Result<Box<dyn Rig>> {
     if driver.is_cuda() {
@@ -29,6 +29,7 @@ pub fn open(driver: Driver) -> Result<Box<dyn Rig>> {
 }
 
 /// Opens the device, does the work of our own cycle, and drops everything.
+#[cfg_attr(windows, allow(dead_code))]
 pub fn cycle(driver: Driver, number: u32) -> Result<()> {
     let mut result = [0; 2];
     if driver.is_cuda() {

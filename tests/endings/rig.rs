@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lastcall::{Buffer, Context, Grid, Kernel, Program, Queue, Runtime, Source};
 
-use crate::{peers, support};
+use crate::peers;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -53,7 +53,7 @@ pub fn open() -> Box<dyn Rig> {
 
 pub fn try_open() -> Result<Box<dyn Rig>> {
     if is_on_peer() {
-        return peers::open(support::driver());
+        return peers::open(testkit::driver());
     }
     let context = RUNTIME.default_device()?.open()?;
     Ours::on(context.build(source())?, context)
@@ -71,7 +71,7 @@ pub fn open_warm() -> Box<dyn Rig> {
 pub fn shape(length: Duration) -> (usize, u32) {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u128);
     let nanos = length.as_nanos();
-    let (rounds, most_in_a_group) = match support::driver().name() {
+    let (rounds, most_in_a_group) = match testkit::driver().name() {
         "cuda" | "nvidia-opencl" => (nanos / 15, u32::MAX.into()),
         "standin" => (nanos / 2, 1_000_000),
         "oclgrind" => (nanos * cores / 1000, 1000),

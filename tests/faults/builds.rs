@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 
 use lastcall::{Error, Source};
+use testkit::{Case, DoorLog, case};
 
 use crate::rig::{self, KERNELS, PTX, Rig, refused};
-use crate::support::{Case, case};
 
 pub fn all() -> Vec<Case> {
     vec![
@@ -20,6 +20,11 @@ pub fn all() -> Vec<Case> {
             "nvidia-opencl",
         ]),
         case!(code_for_another_device_or_driver_says_so).cuda(),
+        case!(ptx_that_starts_as_a_binary_reaches_no_driver)
+            .on(&["standin"])
+            .env("DOOR_FAIL_NTH", "0"),
+        case!(export_with_a_damaged_header_is_refused).opencl(),
+        case!(malformed_options_are_refused).opencl(),
         case!(missing_nvrtc_says_so).cuda().env("LASTCALL_NVRTC", "/nonexistent/libnvrtc.so"),
         case!(binary_of_another_device_says_so).on(&["everything"]),
     ]
@@ -97,6 +102,42 @@ fn code_for_another_device_or_driver_says_so() {
         &["another device"],
     );
     rig.assert_usable();
+}
+
+fn ptx_that_starts_as_a_binary_reaches_no_driver() {
+    let rig = Rig::new();
+    for start in ["\x7fELF\x01", "\x7fELF\x02\x01", "\x7fTileIR", "!<arch>\n", "BC", "P"] {
+        refused(rig.context.build(Source::new().ptx(format!("{start}{PTX}"))), &["not PTX"]);
+    }
+    assert!(!DoorLog::current().calls().contains(&"cuModuleLoadDataEx"));
+    rig.context.build(Source::new().ptx(format!("\n\t// first\n{PTX}"))).unwrap();
+}
+
+fn export_with_a_damaged_header_is_refused() {
+    let rig = Rig::new();
+    let program = rig.context.build(rig::source("kernel void idle(int n) {}")).unwrap();
+    let whole = program.binary().unwrap();
+    for bit in 0..32 * 8 {
+        let mut damaged = whole.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        let error = rig.context.build(binary(&damaged)).unwrap_err().to_string();
+        assert!(!error.contains("returned"), "bit {bit} reached the driver: {error}");
+    }
+}
+
+fn malformed_options_are_refused() {
+    let rig = Rig::new();
+    let cases = [
+        ("-DX=1 + 2", r#""+" is no option"#),
+        ("-Ino such folder", r#""such" is no option"#),
+        ("-w extra", r#""extra" is no option"#),
+        ("-DX=\"a", "not closed"),
+        ("-I", "has no value"),
+        ("-D", "has no value"),
+    ];
+    for (option, reason) in cases {
+        refused(rig.context.build(rig::source("kernel void k() {}").option(option)), &[reason]);
+    }
 }
 
 fn missing_nvrtc_says_so() {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use cudarc::driver::sys as cu;
 use lastcall::Error;
+use testkit::{Case, case};
 
 use crate::rig::{self, Rig, refused};
-use crate::support::{Case, case};
 
 pub fn all() -> Vec<Case> {
     let losing = |case: Case| case.cuda().env("DOOR_ALLOW", "context-loss").without_door_check();

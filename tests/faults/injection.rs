@@ -2,31 +2,53 @@
 
 use std::sync::mpsc;
 
-use lastcall::{Grid, Report, Result, Runtime, Source};
+use lastcall::{Feature, Grid, Report, Result, Runtime, Source};
+use testkit::{Case, DoorLog, Driver, Failed, Scratch, Trial};
 
-use crate::rig::PATIENCE;
-use crate::support::{self, Case, DoorLog, Driver, Failed, Scratch, Trial, case};
-
-fn workload() -> Case {
-    case!(run_workload_and_account_for_every_object).on(&[])
-}
+use crate::rig::kinds::use_every_kind;
+use crate::rig::{PATIENCE, exporter};
 
 pub fn all() -> Vec<Case> {
-    vec![workload()]
+    let common = Case::new("common_workload", || account_for_every_object(work));
+    let rarer = Case::new("rarer_kinds", || {
+        account_for_every_object(|runtime| {
+            let context = runtime.default_device()?.open()?;
+            if context.device().supports(Feature::Export) {
+                let opened = exporter::open(&context, 2)?;
+                assert_eq!(context.new_queue()?.download(&opened)?, [2, 2]);
+            }
+            use_every_kind(&context).map(std::mem::forget)
+        });
+    });
+    // PoCL keeps no such build, so it is apart from the many calls of the others.
+    let headers = Case::new("build_with_headers", || {
+        account_for_every_object(|runtime| {
+            let text = "#include \"empty.h\"";
+            let source = Source::new().header("empty.h", "").cuda_c(text).opencl_c(text);
+            runtime.default_device()?.open()?.build(source).map(std::mem::forget)
+        });
+    });
+    [common, rarer, headers].map(|workload| workload.on(&[])).into()
 }
 
 pub fn trials() -> Vec<Trial> {
-    let trial = |name| Driver::named(name).trial("any_call_may_fail", fail_each_call);
-    ["standin", "pocl"].map(trial).into()
+    let on_each_driver = |workload: Case| {
+        ["standin", "pocl"].map(|driver| {
+            let (name, workload) =
+                (format!("any_call_may_fail_in_{}", workload.name()), workload.clone());
+            Driver::named(driver).trial(&name, move |driver| fail_each_call(&workload, driver))
+        })
+    };
+    all().into_iter().flat_map(on_each_driver).collect()
 }
 
-fn fail_each_call(driver: &Driver) -> Result<(), Failed> {
+fn fail_each_call(workload: &Case, driver: &Driver) -> Result<(), Failed> {
     let scratch = Scratch::new();
     // Polls make the number of calls vary, so go on until a run ends before the nth.
     for nth in 1.. {
         let path = scratch.path().join(nth.to_string());
-        let mut command = workload().command(driver);
-        let finished = support::run(
+        let mut command = workload.command(driver);
+        let finished = testkit::run(
             command.env("DOOR_LOG", &path).env("DOOR_FAIL_NTH", nth.to_string()),
             PATIENCE,
         );
@@ -42,14 +64,14 @@ fn fail_each_call(driver: &Driver) -> Result<(), Failed> {
         }
         log.check_order()?;
         if log.injected().is_none() {
-            assert!(nth > 100, "the workload made only {nth} calls");
+            assert!(nth > 20, "the workload made only {nth} calls");
             return Ok(log.check()?);
         }
     }
     unreachable!()
 }
 
-fn run_workload_and_account_for_every_object() {
+fn account_for_every_object(work: fn(&Runtime) -> Result<()>) {
     let runtime = Runtime::new();
     let outcome = work(&runtime);
     let report = runtime.shutdown();
@@ -72,7 +94,18 @@ fn names(report: &Report, object: &str) -> bool {
         "module" | "program" => &["program"],
         "kernel" => &["kernel"],
         "event" => &["event"],
-        _ => &["buffer", "sub-buffer", "pinned memory"],
+        "executable" => &["recording"],
+        "opened" => &["opened buffer"],
+        "sampler" => &["sampler"],
+        "surface" | "texture" => &["image"],
+        _ => &[
+            "buffer",
+            "unified buffer",
+            "exportable buffer",
+            "opened buffer",
+            "image",
+            "pinned memory",
+        ],
     };
     let mut incidents = report.failed().iter().chain(report.abandoned());
     incidents.any(|incident| {
@@ -96,7 +129,10 @@ fn work(runtime: &Runtime) -> Result<()> {
         second.launch(&twice, Grid::groups(1, 4), (data.slice_mut(256..)?,))?;
     }
     let mut copy = second.alloc_zeroed::<u32>(260)?;
-    first.copy(&data, &mut copy)?;
+    let mut recorder = context.new_recorder();
+    recorder.copy(&data, &mut copy)?;
+    first.replay(&recorder.finish()?)?;
+    drop(first.upload_nowait(&[0u8])?);
     drop(data);
     let transfer = second.read_async(&copy, context.alloc_pinned(260)?)?;
     transfer.event().elapsed_since(&start)?;

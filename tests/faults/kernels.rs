@@ -2,14 +2,15 @@
 
 use std::sync::mpsc;
 
-use lastcall::{Error, Grid, Runtime, Source};
+use lastcall::{Error, Grid, Kernel, Runtime, Source};
+use testkit::{Case, DoorLog, case};
 
 use crate::rig::{self, PATIENCE, Rig, refused};
-use crate::support::{Case, DoorLog, case};
 
 pub fn all() -> Vec<Case> {
     let cases = [
         case!(illegal_address_loses_the_context).on(&["standin", "cuda", "nvidia-opencl"]),
+        case!(copies_behind_a_fault_return_it).on(&["standin", "cuda", "nvidia-opencl"]),
         case!(trap_loses_the_context).cuda(),
         case!(fault_that_nobody_waited_for_is_reported).cuda(),
         case!(poller_that_sees_the_fault_first_names_the_launch)
@@ -21,14 +22,18 @@ pub fn all() -> Vec<Case> {
     cases.map(Case::without_door_check).into()
 }
 
-fn start_faulting(rig: &Rig, name: &str) {
+fn faulting_kernel(rig: &Rig, name: &str) -> Kernel {
     let source = Source::new()
         .cuda_c(
             r#"extern "C" __global__ void stray(unsigned long long at) { *(volatile int *)at = 1; }
                extern "C" __global__ void halt(unsigned long long) { __trap(); }"#,
         )
         .opencl_c("kernel void stray(ulong at) { *(volatile global int *)at = 1; }");
-    let kernel = rig.context.build(source).unwrap().kernel(name).unwrap();
+    rig.context.build(source).unwrap().kernel(name).unwrap()
+}
+
+fn start_faulting(rig: &Rig, name: &str) {
+    let kernel = faulting_kernel(rig, name);
     // SAFETY: it touches no memory of this process: the device stops it.
     unsafe { rig.queue.launch(&kernel, Grid::threads(1), (8u64,)) }.unwrap();
 }
@@ -83,6 +88,25 @@ fn lose_the_context(kernel: &str, code: &str) {
 
 fn illegal_address_loses_the_context() {
     lose_the_context("stray", "CUDA_ERROR_ILLEGAL_ADDRESS");
+}
+
+fn copies_behind_a_fault_return_it() {
+    let rig = Rig::new();
+    let data = rig.queue.upload(&[1u32; 1024]).unwrap();
+    let first = rig.context.alloc_pinned(1024).unwrap();
+    let mut second = rig.context.alloc_pinned(1024).unwrap();
+    let mut delay = rig.queue.alloc_zeroed(1).unwrap();
+    let program = rig.program();
+    let kernel = faulting_kernel(&rig, "stray");
+    // The delay lets both copies be queued before the fault.
+    rig::churn(&rig.queue, &program, &data, &mut delay, 20_000_000);
+    // SAFETY: it touches no memory of this process: the device stops it.
+    unsafe { rig.queue.launch(&kernel, Grid::threads(1), (8u64,)) }.unwrap();
+    let transfer = rig.queue.read_async(&data, first).map_err(Error::from);
+    let read = second.write().and_then(|mut second| rig.queue.read(&data, &mut second));
+    refused(read, &["faulted"]);
+    refused(transfer.and_then(|transfer| transfer.wait()), &["faulted"]);
+    assert_named_once(&rig.runtime);
 }
 
 fn trap_loses_the_context() {

@@ -1,13 +1,14 @@
 //! Memory runs out, on the device and in a kernel's heap.
 
 use lastcall::{Error, Grid, Limit, Source};
+use testkit::{Case, DoorLog, case};
 
 use crate::rig::{Rig, refused};
-use crate::support::{Case, DoorLog, case};
 
 pub fn all() -> Vec<Case> {
     vec![
         case!(oversized_allocation_is_refused_with_its_size),
+        case!(oversized_pinned_allocation_is_refused),
         case!(retry_after_a_drop_succeeds).cuda(),
         case!(larger_heap_lets_malloc_succeed).cuda(),
         case!(spent_heap_returns_null_and_its_use_faults).cuda().without_door_check(),
@@ -21,6 +22,16 @@ fn oversized_allocation_is_refused_with_its_size() {
     let error = refused(rig.queue.alloc_zeroed::<u8>(bytes), &[&bytes.to_string()]);
     let Error::OutOfMemory { requested, free, .. } = error else { panic!("{error}") };
     assert_eq!((requested, free.is_some()), (bytes as u64, rig.is_cuda()));
+    rig.assert_usable();
+    rig.assert_clean_shutdown();
+}
+
+fn oversized_pinned_allocation_is_refused() {
+    let rig = Rig::new();
+    for bytes in [1 << 46, isize::MAX as usize] {
+        let error = refused(rig.context.alloc_pinned::<u8>(bytes), &[&bytes.to_string()]);
+        assert!(matches!(error, Error::OutOfMemory { .. }), "{error}");
+    }
     rig.assert_usable();
     rig.assert_clean_shutdown();
 }

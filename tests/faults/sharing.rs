@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lastcall::{Backend, Buffer, Error, Grid, Program, Queue, Runtime};
+use testkit::{Case, DoorLog, Trial, case};
 
 use crate::rig::{self, Dam, Rig, churned, refused};
-use crate::support::{Case, DoorLog, Trial, case};
 
 pub fn all() -> Vec<Case> {
     let mut all = vec![
@@ -18,6 +18,10 @@ pub fn all() -> Vec<Case> {
             .env("DOOR_HANG", "clReleaseMemObject")
             .without_door_check(),
         case!(large_copy_between_contexts_is_whole).on(&["standin", "cuda", "pocl"]),
+        case!(copy_between_cuda_contexts_is_direct_and_ordered)
+            .on(&["standin"])
+            .env("DOOR_FAIL_NTH", "0"),
+        case!(large_copy_between_backends_is_whole).on(&["everything"]),
     ];
     all.extend(between_queues());
     all
@@ -85,6 +89,42 @@ fn queue_waits_for_an_event_of_any_context() {
             assert!(event.is_complete().unwrap());
         }
     }
+}
+
+fn copy_between_cuda_contexts_is_direct_and_ordered() {
+    let source = Rig::new();
+    let mut from = source.queue.upload(&[0u32; 4]).unwrap();
+    for (value, id, function) in
+        [(1, "cuda:0", "cuMemcpyDtoDAsync_v2"), (2, "cuda:1", "cuMemcpyPeerAsync")]
+    {
+        let runtime = Runtime::new();
+        let target = Rig::on(&runtime, &runtime.device(id).unwrap());
+        let hold = rig::Hold::new(&source.context);
+        hold.block(&source.queue);
+        source.queue.fill(&mut from, value).unwrap();
+        let before = DoorLog::current().calls().len();
+        let copy = std::thread::scope(|scope| {
+            let copier = scope.spawn(|| target.queue.import(from.slice(1..).unwrap()).unwrap());
+            std::thread::sleep(Duration::from_millis(50));
+            drop(hold);
+            copier.join().unwrap()
+        });
+        let log = DoorLog::current();
+        let calls = &log.calls()[before..];
+        assert!(calls.contains(&function) && !calls.contains(&"cuMemcpyDtoHAsync_v2"), "{calls:?}");
+        assert_eq!(target.queue.download(&copy).unwrap(), [value; 3]);
+    }
+}
+
+fn large_copy_between_backends_is_whole() {
+    let runtime = Runtime::new();
+    let [cuda, opencl] =
+        ["cuda:0", "opencl:0"].map(|id| Rig::on(&runtime, &runtime.device(id).unwrap()));
+    let values: Vec<u32> = (0..(3 << 20) + 5).collect();
+    let there = opencl.queue.import(&cuda.queue.upload(&values).unwrap()).unwrap();
+    let back = cuda.queue.import(there.slice(1..).unwrap()).unwrap();
+    assert!(cuda.queue.download(&back).unwrap() == values[1..]);
+    cuda.assert_clean_shutdown();
 }
 
 fn foreign_handle_is_an_error_that_names_both() {
@@ -208,8 +248,9 @@ fn queues_wait_for_each_others_reads_and_writes() {
 
 fn a_hundred_queues_share_a_buffer() {
     let rig = Rig::new();
-    let (program, mut counter) = (rig.program(), rig.queue.upload(&[0u32]).unwrap());
+    // compute-sanitizer takes a buffer that is older than its queue for one not yet allocated.
     let queues: Vec<_> = (0..100).map(|_| rig.context.new_queue().unwrap()).collect();
+    let (program, mut counter) = (rig.program(), rig.queue.upload(&[0u32]).unwrap());
     let mut copies = rig.queue.alloc_zeroed::<u32>(100).unwrap();
     for (at, queue) in queues.iter().enumerate() {
         rig::add(queue, &program, &mut counter, 1).unwrap();

@@ -4,9 +4,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use lastcall::Grid;
+use testkit::{Case, cases};
 
 use crate::rig::Rig;
-use crate::support::{Case, cases};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 

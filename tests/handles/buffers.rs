@@ -3,9 +3,9 @@
 use std::fmt::Debug;
 
 use lastcall::{Error, Plain};
+use testkit::{Case, case, cases};
 
 use crate::rig::{self, Dam, Rig, refused};
-use crate::support::{Case, case, cases};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![

@@ -1,15 +1,14 @@
 //! Completion callbacks and futures, on the library's threads and on a polling host's.
 
 use std::io::Read;
-use std::pin::pin;
-use std::sync::{Arc, mpsc};
-use std::task::{Context, Poll, Wake};
-use std::thread::{self, Thread};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
 
 use lastcall::{Error, Runtime};
+use testkit::{Case, DoorLog, case, cases};
 
-use crate::rig::{self, Dam, PATIENCE, Rig};
-use crate::support::{Case, DoorLog, case, cases};
+use crate::rig::{self, Dam, PATIENCE, Rig, block_on};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![
@@ -21,6 +20,9 @@ pub fn all() -> Vec<Case> {
         polling_host_runs_all_its_code_itself,
     ];
     all.push(case!(callback_waits_for_the_work).on(rig::WITH_DAMS));
+    all.push(case!(event_is_awaited_in_a_callback).on(rig::WITH_DAMS));
+    all.push(case!(event_is_awaited_on_a_host_that_does_not_poll).on(rig::WITH_DAMS));
+    all.push(case!(failing_allocation_waits_for_no_callback_of_another_device).on(&["standin"]));
     all.push(
         case!(poll_that_succeeds_also_synchronizes).on(&["standin"]).env("DOOR_FAIL_NTH", "0"),
     );
@@ -107,23 +109,6 @@ fn callback_may_exit() {
     panic!("the callback did not end the process");
 }
 
-fn block_on<F: IntoFuture>(future: F) -> F::Output {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (waker, mut future) =
-        (Arc::new(Unpark(thread::current())).into(), pin!(future.into_future()));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
-        }
-    }
-}
-
 fn event_is_awaited() {
     let rig = Rig::new();
     let (from, mut to) =
@@ -136,9 +121,52 @@ fn event_is_awaited() {
     assert!(matches!(block_on(event), Err(Error::ShutDown { .. })));
 }
 
+fn event_is_awaited_in_a_callback() {
+    let rig = Rig::new();
+    let (send, called) = mpsc::channel();
+    let first = rig.queue.record().unwrap();
+    let dam = Dam::new(&rig.context, &rig.queue);
+    let second = rig.queue.record().unwrap();
+    let await_second = move |_| {
+        let future = second.into_future();
+        drop(dam);
+        send.send(block_on(future)).unwrap();
+    };
+    first.on_complete(await_second).unwrap();
+    called.recv_timeout(PATIENCE).unwrap().unwrap();
+}
+
+fn event_is_awaited_on_a_host_that_does_not_poll() {
+    let rig = Rig::in_runtime(Runtime::builder().wake(|| {}).build());
+    let dam = Dam::new(&rig.context, &rig.queue);
+    let future = rig.queue.record().unwrap().into_future();
+    drop(dam);
+    block_on(future).unwrap();
+    rig.assert_clean_shutdown();
+}
+
+fn failing_allocation_waits_for_no_callback_of_another_device() {
+    let runtime = Runtime::builder().deadline(PATIENCE).build();
+    let [busy, full] =
+        ["cuda:0", "cuda:1"].map(|id| Rig::on(&runtime, &runtime.device(id).unwrap()));
+    let _dam = Dam::new(&busy.context, &busy.queue);
+    let (send, called) = mpsc::channel();
+    busy.queue.record().unwrap().on_complete(move |_| _ = send.send(())).unwrap();
+
+    let most = full.context.device().memory() as usize / 4 * 3;
+    let _hog = full.queue.alloc_uninit::<u8>(most).unwrap();
+    let start = Instant::now();
+    assert!(matches!(full.queue.alloc_uninit::<u8>(most), Err(Error::OutOfMemory { .. })));
+    assert!(start.elapsed() < PATIENCE / 2 && called.try_recv().is_err());
+}
+
 fn polling_host_runs_all_its_code_itself() {
     let (mut wake_ups, writer) = std::io::pipe().unwrap();
-    let rig = Rig::in_runtime(Runtime::builder().wake_fd(writer).build());
+    #[cfg(unix)]
+    let builder = Runtime::builder().wake_fd(writer);
+    #[cfg(windows)]
+    let builder = Runtime::builder().wake(move || _ = std::io::Write::write(&mut &writer, &[1; 8]));
+    let rig = Rig::in_runtime(builder.build());
     let (send, ran) = mpsc::channel();
     let note = move |what: &'static str| send.send((what, thread::current().id())).unwrap();
     let manage = |what| {

@@ -3,9 +3,9 @@
 use std::sync::Barrier;
 
 use lastcall::{Backend, Error, Runtime};
+use testkit::{Case, case, cases};
 
-use crate::rig::{Rig, refused};
-use crate::support::{self, Case, case, cases};
+use crate::rig::{PATIENCE, Rig, refused};
 
 const BROKEN: &[(&str, &str)] = &[
     ("no-driver", "install"),
@@ -26,6 +26,7 @@ pub fn all() -> Vec<Case> {
         case!(working_platform_is_listed_among_broken_ones).on(&["pocl-among-broken"]),
         case!(device_setting_is_checked).on(&["pocl"]),
         case!(other_settings_are_checked).on(&["pocl"]),
+        case!(builder_overrides_a_bad_setting).on(&["standin"]).env("LASTCALL_DEADLINE", "soon"),
         case!(unused_runtime_loads_no_driver_and_starts_no_thread)
             .on(&["pocl"])
             .without_door_check(),
@@ -41,7 +42,7 @@ fn set(name: &str, value: &str) {
 fn devices_describe_themselves() {
     let rig = Rig::new();
     let device = rig.context.device();
-    assert_eq!(device.backend() == Backend::Cuda, support::driver().is_cuda());
+    assert_eq!(device.backend() == Backend::Cuda, testkit::driver().is_cuda());
     assert!(!device.name().is_empty() && !device.driver_version().is_empty());
     assert!(device.memory() >= 1 << 20 && device.compute_units() >= 1);
     assert_eq!(rig.runtime.device(&device.id()).unwrap().to_string(), device.to_string());
@@ -67,7 +68,7 @@ fn first_use_from_many_threads_sees_every_device() {
 }
 
 fn broken_driver_is_an_error_that_says_why() {
-    let (_, word) = BROKEN.iter().find(|(name, _)| *name == support::driver().name()).unwrap();
+    let (_, word) = BROKEN.iter().find(|(name, _)| *name == testkit::driver().name()).unwrap();
     let runtime = Runtime::new();
     let error = refused(runtime.devices(), &["cuda: ", "opencl: ", word]);
     assert!(matches!(error, Error::NoDevice { .. }));
@@ -117,6 +118,13 @@ fn other_settings_are_checked() {
         set(name, good);
         Rig::new().assert_clean_shutdown();
     }
+}
+
+fn builder_overrides_a_bad_setting() {
+    refused(Runtime::new().default_device(), &["LASTCALL_DEADLINE", "soon"]);
+    let rig = Rig::in_runtime(Runtime::builder().deadline(PATIENCE).build());
+    rig.assert_usable();
+    rig.assert_clean_shutdown();
 }
 
 fn unused_runtime_loads_no_driver_and_starts_no_thread() {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use cudarc::driver::sys as cu;
 use lastcall::{Error, Grid, Runtime};
+use testkit::{Case, DoorLog, case, cases};
 
 use crate::rig::{self, Dam, Rig, current_context, refused};
-use crate::support::{Case, DoorLog, case, cases};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![
@@ -20,7 +20,10 @@ pub fn all() -> Vec<Case> {
         case!(shared_arc_is_not_counted_as_released).on(&["pocl"]).without_door_check(),
         case!(owner_outlives_the_work).on(rig::WITH_DAMS),
         case!(current_context_is_left_alone).cuda(),
-        case!(launch_and_allocation_push_no_context).on(&["standin"]).env("DOOR_FAIL_NTH", "0"),
+        case!(launch_and_allocation_push_no_context)
+            .on(&["standin"])
+            .env("DOOR_FAIL_NTH", "0")
+            .env("LASTCALL_CACHE", "off"),
         case!(raw_handles_work_in_the_callers_own_calls).cuda(),
         case!(null_stream_is_borrowed).cuda(),
     ]);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use lastcall::{ArgList, Error, Grid, Local, Runtime, SliceMut, Source};
+use testkit::{Case, DoorLog, case, cases};
 
 use crate::buffers::Padded;
 use crate::rig::{self, Dam, Rig, refused};
-use crate::support::{self, Case, DoorLog, case, cases};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![
@@ -17,12 +17,15 @@ pub fn all() -> Vec<Case> {
         list_may_be_longer_than_any_tuple,
         ranges_are_arguments_at_any_offset,
         one_kernel_is_launched_from_many_threads,
+        large_groups_run,
         empty_grid_launches_nothing,
         bad_launches_are_refused_and_change_nothing,
         events_complete_and_measure_time,
     ];
     all.push(case!(queue_waits_for_an_event_of_another).on(rig::WITH_DAMS));
     all.push(case!(only_a_changed_buffer_is_set_again).opencl().env("DOOR_FAIL_NTH", "0"));
+    all.push(case!(poll_that_says_complete_waits).opencl().env("DOOR_FAIL_NTH", "0"));
+    all.push(case!(group_beyond_a_kernels_registers_is_refused).on(&["nvidia-opencl"]));
     all.push(case!(required_group_size_is_used).opencl());
     all
 }
@@ -176,6 +179,49 @@ fn one_kernel_is_launched_from_many_threads() {
     });
 }
 
+/// NVIDIA's OpenCL says 256 for every kernel, and rusticl 32.
+fn large_groups_run() {
+    let rig = Rig::new();
+    let add = rig.program().kernel("add").unwrap();
+    let mut data = rig.queue.alloc_zeroed::<u32>(2048).unwrap();
+    for size in [64, 512, 1024] {
+        let grid = Grid::groups(2048 / size, size);
+        // SAFETY: these are the kernel's parameters, and it stays within 2048 elements.
+        unsafe { rig.queue.launch(&add, grid, (&mut data, 1u32, 2048u32)) }.unwrap();
+    }
+    assert_eq!(rig.queue.download(&data).unwrap(), [3; 2048]);
+}
+
+fn group_beyond_a_kernels_registers_is_refused() {
+    let rig = Rig::new();
+    let text = "kernel void heavy(global float *data, int rounds) {
+        float v[120];
+        #pragma unroll
+        for (int i = 0; i < 120; i++) v[i] = data[i];
+        for (int round = 0; round < rounds; round++) {
+            #pragma unroll
+            for (int i = 0; i < 120; i++) v[i] = v[i] * v[(i + 7) % 120] + 1.0f;
+        }
+        #pragma unroll
+        for (int i = 0; i < 120; i++) data[i] = v[i];
+    }";
+    let heavy = rig.context.build(rig::source(text)).unwrap().kernel("heavy").unwrap();
+    let mut data = rig.queue.alloc_zeroed::<f32>(120).unwrap();
+    // SAFETY: these are the kernel's parameters, and it stays within 120 elements.
+    let launched = unsafe { rig.queue.launch(&heavy, Grid::groups(1, 1024), (&mut data, 1)) };
+    refused(launched, &["too large for this kernel"]);
+    rig.assert_usable();
+    rig.assert_clean_shutdown();
+}
+
+fn poll_that_says_complete_waits() {
+    let rig = Rig::new();
+    let event = rig.queue.record().unwrap();
+    let before = DoorLog::current().calls().len();
+    assert!(event.wait_timeout(rig::PATIENCE).unwrap());
+    assert!(DoorLog::current().calls()[before..].contains(&"clWaitForEvents"));
+}
+
 fn empty_grid_launches_nothing() {
     let rig = Rig::new();
     let kernel = rig.program().kernel("add").unwrap();
@@ -196,7 +242,7 @@ fn bad_launches_are_refused_and_change_nothing() {
     let (program, queue, one) = (rig.program(), &rig.queue, Grid::threads(1));
     let (add, sum) = (program.kernel("add").unwrap(), program.kernel("sum_groups").unwrap());
     let (mut data, other) = (queue.upload(&[1u32]).unwrap(), queue.upload(&[1u32]).unwrap());
-    let too_large = Grid::groups(1, add.max_group_size() + 1);
+    let too_large = Grid::groups(1, 1 << 20);
     // SAFETY: every one of these is refused, and so runs nothing.
     unsafe {
         refused(queue.launch(&add, one, (&mut data, 1u32)), &["add", "takes 3", "given 2"]);
@@ -253,7 +299,7 @@ fn events_complete_and_measure_time() {
     match end.elapsed_since(&start) {
         // These two give markers no time, though a later rusticl may.
         Err(Error::Unsupported { reason, .. })
-            if matches!(support::driver().name(), "rusticl" | "intel2021") =>
+            if matches!(testkit::driver().name(), "rusticl" | "intel2021") =>
         {
             assert!(reason.contains("does not time"), "{reason}");
         }

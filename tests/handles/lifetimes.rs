@@ -5,9 +5,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use lastcall::{Error, Runtime};
+use testkit::{Case, DoorLog, case, cases};
 
 use crate::rig::{self, Dam, Rig};
-use crate::support::{Case, DoorLog, case, cases};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![

@@ -1,17 +1,20 @@
 //! Building programs from each form of source.
 
 use lastcall::{Error, Grid, Program, Source};
+use testkit::{Case, Scratch, case, cases};
 
 use crate::rig::{self, KERNELS, PTX, Rig, refused};
-use crate::support::{Case, case, cases};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![
         options_reach_the_compiler,
         source_builds_however_an_editor_saved_it,
         exported_binary_builds_again,
+        exported_binary_checks_arguments_as_its_source_does,
+        include_folder_may_have_a_space,
         bad_names_and_sources_are_refused,
     ];
+    all.push(case!(opencl_options_may_be_joined_and_quoted).opencl());
     all.push(case!(ptx_builds_however_an_editor_saved_it).cuda());
     all
 }
@@ -79,6 +82,53 @@ fn exported_binary_builds_again() {
     // SAFETY: it is an export.
     let source = unsafe { Source::new().cuda_binary(binary.clone()).opencl_binary(binary) };
     assert_eq!(stored(&rig, &rig.context.build(&source).unwrap()), 9);
+}
+
+fn exported_binary_checks_arguments_as_its_source_does() {
+    let rig = Rig::new();
+    let mut data = rig.queue.upload(&[1u32]).unwrap();
+    let mut program = rig.program();
+    let mut errors = Vec::new();
+    // The source, its export, and the export of that.
+    for _ in 0..3 {
+        let add = program.kernel("add").unwrap();
+        // SAFETY: the launch is refused, and so runs nothing.
+        let swapped = unsafe { rig.queue.launch(&add, Grid::threads(1), (1u32, &mut data, 1u32)) };
+        errors.push(refused(swapped, &["argument 0 is a value"]).to_string());
+        rig::add(&rig.queue, &program, &mut data, 1).unwrap();
+        let binary = program.binary().unwrap();
+        // SAFETY: it is an export.
+        let source = unsafe { Source::new().cuda_binary(binary.clone()).opencl_binary(binary) };
+        program = rig.context.build(source).unwrap();
+    }
+    assert!(errors.iter().all(|error| *error == errors[0]), "{errors:?}");
+    assert_eq!(rig.queue.download(&data).unwrap(), [4]);
+}
+
+fn include_folder_may_have_a_space() {
+    let rig = Rig::new();
+    let scratch = Scratch::new();
+    let folder = scratch.path().join("my headers");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("answer.h"), "#define ANSWER 42\n").unwrap();
+    let text = format!("#include \"answer.h\"\n{}", store_source(&rig, "ANSWER"));
+    let built = rig.context.build(rig::source(&text).option(format!("-I{}", folder.display())));
+    if testkit::driver().name() == "pocl" && built.is_err() {
+        // PoCL 3 has no way to be given such a path.
+        refused(built, &["'answer.h' file not found"]);
+    } else {
+        assert_eq!(stored(&rig, &built.unwrap()), 42);
+    }
+}
+
+fn opencl_options_may_be_joined_and_quoted() {
+    let rig = Rig::new();
+    let source = rig::source(&store_source(&rig, "A + B + C + D"))
+        .option("-DA=1 -D B=20 -w")
+        .option("-D")
+        .option("C=300")
+        .option("-DD=\"1000 + 3000\"");
+    assert_eq!(stored(&rig, &rig.context.build(source).unwrap()), 4321);
 }
 
 fn bad_names_and_sources_are_refused() {

@@ -9,8 +9,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use lastcall::testing::{self, ExitTest, Run};
-
-use crate::support::{Backend, DoorLog, Driver, Failed, Scratch, Trial};
+use testkit::{Backend, DoorLog, Driver, Failed, Scratch, Trial};
 
 /// Names the `julia` to use, in place of the one on the path.
 const JULIA: &str = "LASTCALL_TEST_JULIA";

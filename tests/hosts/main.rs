@@ -2,11 +2,9 @@
 //! `docs/embedding.md` has the results at length.
 
 mod judge;
-#[path = "../support/mod.rs"]
-mod support;
 
 use judge::{Ending, Host};
-use support::{Backend, Driver};
+use testkit::{Backend, Driver};
 
 fn main() {
     let program = |name, file| Ending::new(name, Host::Program(file)).prints("main returns");
@@ -43,5 +41,5 @@ fn main() {
             .prints("clean: true, callbacks: 0 0, late use: shut_down"),
     ];
     let on = |driver| endings.iter().filter_map(move |ending| ending.trial(driver));
-    support::main_with(&[], || Driver::selected().into_iter().flat_map(on).collect());
+    testkit::main_with(&[], || Driver::selected().into_iter().flat_map(on).collect());
 }

@@ -3,14 +3,22 @@
 // Each test binary uses its own part of this module.
 #![allow(dead_code)]
 
+pub mod exporter;
+pub mod kinds;
+
 use std::ffi::c_void;
 use std::fmt::Debug;
+use std::pin::pin;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::task::{self, Poll, Wake};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use cudarc::driver::sys as cu;
 use lastcall::{
-    Backend, Buffer, Context, Device, Error, Grid, Program, Queue, Result, Runtime, Source,
+    Backend, Buffer, Context, Device, Error, ErrorKind, Event, Feature, Grid, Program, Queue,
+    Result, Runtime, Source,
 };
 
 pub const KERNELS: &str = include_str!("kernels.c");
@@ -56,6 +64,17 @@ impl Rig {
     /// Rounds of `churn` that keep this device busy for a moment. llvmpipe cuts longer loops short.
     pub fn rounds(&self) -> u32 {
         if self.context.device().name().contains("Oclgrind") { 20 } else { 30_000 }
+    }
+
+    /// Whether the device has a feature. If not, it shows that `call` is refused for that.
+    pub fn has<T: Debug>(&self, feature: Feature, call: impl FnOnce() -> Result<T>) -> bool {
+        let has = self.context.device().supports(feature);
+        if !has {
+            let error = refused(call(), &[&format!("{feature:?}")]);
+            assert_eq!(error.kind(), ErrorKind::Unsupported);
+            println!("skipped, but for the refusal: the device lacks {feature:?}");
+        }
+        has
     }
 
     /// Shows that the context still works.
@@ -142,6 +161,45 @@ impl Drop for Dam {
     fn drop(&mut self) {
         if let Self::OpenCl(event) = self {
             cl3::event::set_user_event_status(event.get(), cl3::event::CL_COMPLETE).unwrap();
+        }
+    }
+}
+
+/// Holds queues back as a [`Dam`] does, without taking their raw handles.
+pub struct Hold {
+    _dam: Dam,
+    opened: Event,
+}
+
+impl Hold {
+    pub fn new(context: &Context) -> Self {
+        let queue = context.new_queue().unwrap();
+        Self { _dam: Dam::new(context, &queue), opened: queue.record().unwrap() }
+    }
+
+    pub fn block(&self, queue: &Queue) {
+        queue.wait_for(&self.opened).unwrap();
+    }
+
+    #[track_caller]
+    pub fn assert_holds(&self) {
+        assert!(!self.opened.is_complete().unwrap(), "something waited for the held work");
+    }
+}
+
+pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (waker, mut future) =
+        (Arc::new(Unpark(thread::current())).into(), pin!(future.into_future()));
+    loop {
+        match future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
         }
     }
 }

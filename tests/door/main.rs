@@ -1,18 +1,14 @@
 //! Tests of the test fixtures, through raw driver calls: correct use passes the door, and
 //! each kind of misuse is stopped there.
 
-#[path = "door/cuda.rs"]
 mod cuda;
-#[path = "door/opencl.rs"]
 mod opencl;
-#[path = "door/raw.rs"]
 mod raw;
-mod support;
 
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use support::{Case, DoorEvent, DoorLog, Driver, Finished, Scratch, Trial, case, cases};
+use testkit::{Case, DoorEvent, DoorLog, Driver, Finished, Scratch, Trial, case, cases};
 
 /// Each misuse: the driver to try it on, and what the door must say as it aborts.
 fn misuses() -> Vec<(Case, &'static str, &'static str)> {
@@ -51,7 +47,7 @@ fn run(case: &Case, driver: &Driver, seconds: u64) -> (Finished, DoorLog) {
     let scratch = Scratch::new();
     let log = scratch.path().join("door.log");
     let finished =
-        support::run(case.command(driver).env("DOOR_LOG", &log), Duration::from_secs(seconds));
+        testkit::run(case.command(driver).env("DOOR_LOG", &log), Duration::from_secs(seconds));
     (finished, DoorLog::read(&log))
 }
 
@@ -158,5 +154,5 @@ fn main() {
         case!(opencl::platforms_are_as_named).on(&broken_opencl).without_door_check(),
     ]);
     all.extend(misuses().into_iter().map(|(case, ..)| case));
-    support::main_with(&all, trials);
+    testkit::main_with(&all, trials);
 }

@@ -1,26 +1,32 @@
 //! Teardown after something else has gone wrong, and work that spans queues, devices and backends.
 
-#[path = "../rig/mod.rs"]
 mod rig;
-#[path = "../support/mod.rs"]
-mod support;
+mod faults {
+    pub mod builds;
+    pub mod codes;
+    pub mod copies;
+    pub mod forced;
+    pub mod foreign_code;
+    pub mod injection;
+    pub mod kernels;
+    pub mod memory;
+    pub mod sharing;
+}
 
-mod builds;
-mod foreign_code;
-mod injection;
-mod kernels;
-mod memory;
-mod sharing;
+use faults::*;
 
 fn main() {
+    rig::exporter::serve_if_asked();
     let suites = [
         kernels::all(),
         memory::all(),
         builds::all(),
+        codes::all(),
+        copies::all(),
         sharing::all(),
         foreign_code::all(),
         injection::all(),
     ];
     let trials = || injection::trials().into_iter().chain(sharing::trials()).collect();
-    support::main_with(&suites.into_iter().flatten().collect::<Vec<_>>(), trials);
+    testkit::main_with(&suites.into_iter().flatten().collect::<Vec<_>>(), trials);
 }

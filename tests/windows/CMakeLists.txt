@@ -1,0 +1,37 @@
+# The C library's own tests, built as a dependent on Windows builds them: from an installed copy, or
+# with LASTCALL_SOURCE from a checkout.
+cmake_minimum_required(VERSION 3.21)
+project(dependent C CXX)
+enable_testing()
+
+if(LASTCALL_SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(lastcall SOURCE_DIR "${LASTCALL_SOURCE}")
+  FetchContent_MakeAvailable(lastcall)
+else()
+  find_package(lastcall 0.1 REQUIRED)
+endif()
+if(TARGET lastcall::protect)
+  message(FATAL_ERROR "lastcall::protect would only pretend")
+endif()
+
+set(programs "${PROJECT_SOURCE_DIR}/../../capi/tests/programs")
+foreach(copy RANGE 4)
+  add_library(module${copy} MODULE "${programs}/module.c")
+  set_target_properties(module${copy} PROPERTIES PREFIX "" SUFFIX .so)
+endforeach()
+
+foreach(source objects.c threads.c raii.cpp)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} "${programs}/${source}")
+  target_link_libraries(${name} PRIVATE lastcall::lastcall)
+  file(STRINGS "${programs}/${source}" cases REGEX "^    CASE\\(")
+  string(REGEX MATCHALL "[a-z_]+" cases "${cases}")
+  list(REMOVE_ITEM cases forked_child_releases_nothing host_is_woken_by_a_descriptor)
+  foreach(case ${cases})
+    add_test(NAME ${case} COMMAND ${name} ${case})
+    set_tests_properties(${case} PROPERTIES TIMEOUT 120)
+  endforeach()
+endforeach()
+add_custom_command(TARGET objects POST_BUILD
+  COMMAND "${CMAKE_COMMAND}" -E copy_if_different $<TARGET_RUNTIME_DLLS:objects> $<TARGET_FILE_DIR:objects>)
