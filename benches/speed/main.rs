@@ -7,6 +7,7 @@ mod cuda;
 mod graph;
 mod measure;
 mod opencl;
+mod steps;
 
 use lastcall::{Backend, Runtime};
 
@@ -37,8 +38,16 @@ fn main() {
         devices.retain(|device| device.backend() == backend);
         match (backend, devices.first()) {
             (_, None) => println!("\n{group}: skipped, there is no device"),
-            (Backend::Cuda, Some(device)) => cuda::run(device),
-            _ => devices.iter().for_each(opencl::run),
+            (Backend::Cuda, Some(device)) => {
+                cuda::run(device);
+                steps::run(device);
+            }
+            _ => {
+                for device in &devices {
+                    opencl::run(device);
+                    steps::run(device);
+                }
+            }
         }
     }
 }

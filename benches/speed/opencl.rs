@@ -8,7 +8,7 @@ use std::ptr::{self, null, null_mut};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use lastcall::{Buffer, Device, Grid, Source};
+use lastcall::{Buffer, Device, Grid, Queue, Source};
 use lastcall_shutdown::{Graph, Settings};
 use opencl3::command_queue::CommandQueue;
 use opencl3::kernel::{ExecuteKernel, Kernel};
@@ -23,11 +23,12 @@ const BATCH: usize = 100;
 pub fn run(device: &Device) {
     println!("\n{device}, {}", device.driver_version());
     let context = device.open().unwrap();
-    let (queue, program) =
-        (context.new_queue().unwrap(), context.build(Source::new().opencl_c(SOURCE)).unwrap());
+    let queue = context.new_queue().unwrap();
+    let untimed = context.queue_builder().timing(false).build().unwrap();
+    let program = context.build(Source::new().opencl_c(SOURCE)).unwrap();
     let kernel = program.kernel("empty").unwrap();
     let set = || [(); 3].map(|()| queue.alloc_zeroed::<f32>(1024).unwrap());
-    let (mut same, mut alternating) = ([set()], [set(), set()]);
+    let (mut same, mut alternating, mut untimed_set) = ([set()], [set(), set()], [set()]);
     queue.finish().unwrap();
 
     let (raw_context, raw_program) = (context.raw().unwrap(), program.raw().unwrap());
@@ -40,7 +41,7 @@ pub fn run(device: &Device) {
         cl3::command_queue::create_command_queue(raw_context.as_ptr(), device.raw() as _, 0)
     };
     let plain = CommandQueue::new(plain.unwrap(), 3);
-    let profiling = ManuallyDrop::new(CommandQueue::new(queue.raw().unwrap().as_ptr(), 3));
+    let profiling = ManuallyDrop::new(CommandQueue::new(theirs.raw().unwrap().as_ptr(), 3));
     let their_kernel =
         Kernel::new(cl3::kernel::create_kernel(raw_program.as_ptr(), c"empty").unwrap());
     let api = cl3::load_library().as_ref().unwrap();
@@ -84,7 +85,7 @@ pub fn run(device: &Device) {
         unsafe { queue.enqueue_marker_with_wait_list(&[]) }.unwrap().wait().unwrap();
         elapsed
     };
-    let ours = |sets: &mut [[Buffer<f32>; 3]]| {
+    let ours = |queue: &Queue, sets: &mut [[Buffer<f32>; 3]]| {
         let mut turns = (0..sets.len()).cycle();
         let elapsed = time(BATCH, || {
             let [a, b, c] = &mut sets[turns.next().unwrap()];
@@ -103,8 +104,24 @@ pub fn run(device: &Device) {
             ("raw, on lastcall's profiling queue", &mut || batch(&profiling, &raw)),
             ("the same, with passes and a lock", &mut || batch(&profiling, &guarded)),
             ("opencl3", &mut || batch(&plain, &peer)),
-            ("lastcall", &mut || ours(&mut same)),
-            ("lastcall, other buffers each time", &mut || ours(&mut alternating)),
+            ("lastcall", &mut || ours(&queue, &mut same)),
+            ("lastcall, without timing", &mut || ours(&untimed, &mut untimed_set)),
+            ("lastcall, other buffers each time", &mut || ours(&queue, &mut alternating)),
+        ],
+    );
+
+    let raw_alloc = || {
+        let flags = opencl3::memory::CL_MEM_READ_WRITE;
+        let memory = api.clCreateBuffer(raw_context.as_ptr(), flags, 4096, null_mut(), &mut 0);
+        assert_eq!(api.clReleaseMemObject(memory.unwrap()), Some(0));
+    };
+    compare(
+        "allocate and drop 4 KiB",
+        101,
+        BATCH,
+        &mut [
+            ("raw driver", &mut || time(BATCH, raw_alloc)),
+            ("lastcall", &mut || time(BATCH, || drop(queue.alloc_uninit::<u8>(4096).unwrap()))),
         ],
     );
 }
