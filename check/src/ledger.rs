@@ -18,7 +18,7 @@ use memmap2::MmapRaw;
 use crate::terms::{Fault, Kind};
 
 /// How many driver functions one process can have watched.
-pub const FUNCTIONS: usize = lastcall_protect::inject::thunk::COUNT;
+pub const FUNCTIONS: usize = crate::probe::thunk::COUNT;
 pub const FRAMES: usize = 64;
 pub const PYTHON_FRAMES: usize = 64;
 pub const EVENTS: usize = 16384;

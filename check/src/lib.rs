@@ -26,3 +26,6 @@ mod unseen;
 pub use cli::main;
 #[doc(hidden)]
 pub use probe::start as start_probe;
+/// For the test that holds the models against the headers.
+#[doc(hidden)]
+pub use probe::{api, thunk::MOST_WORDS};

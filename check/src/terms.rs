@@ -1,7 +1,7 @@
 //! The words that the probe and the command share.
 
-pub use lastcall_protect::api::{Api, Kind};
-pub use lastcall_protect::observer::Phase;
+pub use crate::probe::api::{Api, Kind};
+pub use crate::probe::exit::observer::Phase;
 
 /// Declares an enum that the ledger can hold as a number, with a text for each variant.
 macro_rules! terms {

@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
+use crate::probe::exit;
+use lastcall_protect::hooks;
 use lastcall_protect::inject::{AnyHook, Hook};
-use lastcall_protect::{exit, hooks};
 
 use super::watch;
 

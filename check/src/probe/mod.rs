@@ -3,15 +3,20 @@
 //! `lastcall-protect` redirects the drivers' calls, and is all that `lastcall run` needs. For
 //! `lastcall check`, [`watch`] observes those calls.
 
+pub mod api;
 mod children;
+mod dispatch;
+pub mod exit;
 mod hooks;
+pub mod thunk;
+mod tracker;
 mod watch;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use crate::probe::exit::install::{self, Purpose};
 use lastcall_protect::inject::{AnyHook, warn};
-use lastcall_protect::install::{self, Purpose};
 
 use crate::mode::Mode;
 

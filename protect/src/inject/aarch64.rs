@@ -80,6 +80,8 @@ extern "C-unwind" fn enter(
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! with_return_address {
     ($abi:literal fn $name:ident($($type:ty),*) -> $result:ty, $register:literal => $body:path) => {
         #[unsafe(naked)]
@@ -88,16 +90,15 @@ macro_rules! with_return_address {
         }
     };
     ($abi:literal fn $name:ident($a:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a) -> $result, "x1" => $body);
+        $crate::with_return_address!($abi fn $name($a) -> $result, "x1" => $body);
     };
     ($abi:literal fn $name:ident($a:ty, $b:ty, $c:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a, $b, $c) -> $result, "x3" => $body);
+        $crate::with_return_address!($abi fn $name($a, $b, $c) -> $result, "x3" => $body);
     };
     ($abi:literal fn $name:ident($a:ty, $b:ty, $c:ty, $d:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "x4" => $body);
+        $crate::with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "x4" => $body);
     };
 }
-pub(crate) use with_return_address;
 
 #[test]
 fn landing_pads_are_found_behind_another_property() {

@@ -12,7 +12,7 @@ const DT_FINI_ARRAYSZ: usize = 28;
 
 /// The list that the dynamic linker runs, last entry first, in place of an image's own. It must be
 /// kept for good.
-pub(crate) struct Destructors {
+pub struct Destructors {
     list: Box<[AtomicUsize]>,
     bias: usize,
 }

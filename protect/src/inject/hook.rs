@@ -47,7 +47,7 @@ impl<F: Copy + Sync> AnyHook for Hook<F> {
 
 impl dyn AnyHook + '_ {
     /// Redirects the function for all who bind to it later, and notes it for the others.
-    pub(crate) fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
+    pub fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
         let (_, stand_in, _) = self.parts();
         self.install_with(redirects, |symbols, versions| {
             let changes: Vec<_> = versions.into_iter().map(|symbol| (symbol, stand_in)).collect();

@@ -30,7 +30,7 @@ pub struct Image<'a> {
     pub path: &'a CStr,
     headers: &'a [Elf64_Phdr],
     /// How many images the process has ever loaded.
-    pub(crate) loads: u64,
+    pub loads: u64,
 }
 
 /// A new value for an aligned word of an image.

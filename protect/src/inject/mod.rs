@@ -13,16 +13,16 @@ mod arguments;
 mod destructors;
 mod hook;
 mod image;
-pub(crate) mod loader;
+pub mod loader;
 mod symbols;
 pub mod thunk;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use self::destructors::Destructors;
+pub use self::destructors::Destructors;
 pub use self::hook::{AnyHook, Hook};
 pub use self::image::Image;
-pub(crate) use self::symbols::Redirects;
+pub use self::symbols::Redirects;
 
 /// The kernel's id of the current thread. glibc has a function for it only since 2.30.
 pub fn thread_id() -> u32 {

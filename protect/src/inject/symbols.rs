@@ -28,7 +28,7 @@ const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 
 /// The dynamic symbol table of an image.
-pub(crate) struct Symbols<'a> {
+pub struct Symbols<'a> {
     image: &'a Image<'a>,
     table: *const Elf64_Sym,
     strings: *const c_char,
@@ -46,7 +46,7 @@ enum Hash<'a> {
 }
 
 /// A function that an image defines.
-pub(crate) struct Symbol<'a> {
+pub struct Symbol<'a> {
     pub name: &'a CStr,
     pub address: usize,
     /// Whether `address` is a resolver, which the dynamic linker calls to learn the function.
@@ -55,7 +55,7 @@ pub(crate) struct Symbol<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub(crate) fn symbols(&'a self) -> Option<Symbols<'a>> {
+    pub fn symbols(&'a self) -> Option<Symbols<'a>> {
         let hash = if let Some(table) = self.table::<[u32; 4]>(DT_GNU_HASH) {
             // SAFETY: the table is four counts, a Bloom filter of 64-bit words, buckets and chains.
             unsafe {
@@ -83,7 +83,7 @@ impl<'a> Image<'a> {
     }
 
     /// Whether the name that the library was linked under, whatever its file is called, starts so.
-    pub(crate) fn has_soname(&self, prefix: &str) -> bool {
+    pub fn has_soname(&self, prefix: &str) -> bool {
         let (Some(symbols), Some(offset)) = (self.symbols(), self.tag_value(DT_SONAME)) else {
             return false;
         };
@@ -207,7 +207,7 @@ impl<'a> Symbols<'a> {
 
 /// The functions that were redirected, by their real address. One address can have several names.
 #[derive(Default)]
-pub(crate) struct Redirects(BTreeMap<usize, Vec<(Vec<u8>, usize)>>);
+pub struct Redirects(BTreeMap<usize, Vec<(Vec<u8>, usize)>>);
 
 impl Redirects {
     pub fn add(&mut self, symbol: &Symbol<'_>, target: usize) {

@@ -61,6 +61,8 @@ extern "C-unwind" fn enter(
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! with_return_address {
     ($abi:literal fn $name:ident($($type:ty),*) -> $result:ty, $register:literal => $body:path) => {
         #[unsafe(naked)]
@@ -69,13 +71,12 @@ macro_rules! with_return_address {
         }
     };
     ($abi:literal fn $name:ident($a:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a) -> $result, "rsi" => $body);
+        $crate::with_return_address!($abi fn $name($a) -> $result, "rsi" => $body);
     };
     ($abi:literal fn $name:ident($a:ty, $b:ty, $c:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a, $b, $c) -> $result, "rcx" => $body);
+        $crate::with_return_address!($abi fn $name($a, $b, $c) -> $result, "rcx" => $body);
     };
     ($abi:literal fn $name:ident($a:ty, $b:ty, $c:ty, $d:ty) -> $result:ty => $body:path) => {
-        with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "r8" => $body);
+        $crate::with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "r8" => $body);
     };
 }
-pub(crate) use with_return_address;

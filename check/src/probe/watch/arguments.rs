@@ -2,7 +2,7 @@
 //!
 //! A kernel does not retain them, so they must be alive when it is set and launched.
 
-use lastcall_protect::api::{Call, Effect};
+use crate::probe::api::{Call, Effect};
 
 use super::objects::{Object, Objects};
 use super::{Dead, level_zero};

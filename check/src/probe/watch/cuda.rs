@@ -5,10 +5,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use lastcall_protect::api::cuda::driver::{self as cuda, stream_of};
-use lastcall_protect::api::{Arg, Call, Effect, Note};
+use crate::probe::api::cuda::driver::{self as cuda, stream_of};
+use crate::probe::api::{Arg, Call, Effect, Note};
+use crate::probe::tracker;
 use lastcall_protect::inject::lock;
-use lastcall_protect::tracker;
 
 use super::objects::Life;
 use super::{Dead, Watch};

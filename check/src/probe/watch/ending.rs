@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use lastcall_protect::api::{Call, Effect, Thread, Unfinished};
-use lastcall_protect::exit;
+use crate::probe::api::{Call, Effect, Thread, Unfinished};
+use crate::probe::exit;
+use crate::probe::tracker::callback;
 use lastcall_protect::inject::{Image, lock, thread_id};
-use lastcall_protect::tracker::callback;
 
 use super::{Watch, stack};
 use crate::ledger::{Site, Tally};

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_protect::observer::ExitHandler;
+use crate::probe::exit::observer::ExitHandler;
 
 use super::Watch;
 

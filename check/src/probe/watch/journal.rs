@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
-use lastcall_protect::api::Call;
-use lastcall_protect::exit;
+use crate::probe::api::Call;
+use crate::probe::exit;
 use lastcall_protect::inject::{lock, thread_id};
 
 use super::Watch;

@@ -1,8 +1,8 @@
 //! What is particular to Level Zero under `lastcall check`: addresses and parents.
 
-use lastcall_protect::api::{Arg, Call, Effect, Note};
+use crate::probe::api::{Arg, Call, Effect, Note};
+use crate::probe::tracker;
 use lastcall_protect::inject::lock;
-use lastcall_protect::tracker;
 
 use super::objects::{Object, Objects};
 use super::{Dead, Watch, arguments};

@@ -22,11 +22,11 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex};
 
-use lastcall_protect::api::{Arg, Call, Effect, INHERITED, STARTED, Thread};
-use lastcall_protect::exit;
+use crate::probe::api::{Arg, Call, Effect, INHERITED, STARTED, Thread};
+use crate::probe::exit;
+use crate::probe::exit::observer::{ExitHandler, Observer};
+use crate::probe::tracker;
 use lastcall_protect::inject::lock;
-use lastcall_protect::observer::{ExitHandler, Observer};
-use lastcall_protect::tracker;
 
 pub use self::crash::change_action;
 use self::journal::Journal;

@@ -1,8 +1,8 @@
 //! What is particular to OpenCL under `lastcall check`: parents, mappings and events.
 
-use lastcall_protect::api::{Arg, Call, Effect, Note};
+use crate::probe::api::{Arg, Call, Effect, Note};
+use crate::probe::tracker;
 use lastcall_protect::inject::lock;
-use lastcall_protect::tracker;
 
 use super::{Watch, arguments};
 use crate::ledger::Site;

@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, RwLock};
 
+use crate::probe::exit::language::python::is_watched;
+use crate::probe::exit::observer::ExitHandler;
 use lastcall_protect::inject::{lock, thread_id};
-use lastcall_protect::language::python::is_watched;
-use lastcall_protect::observer::ExitHandler;
 
 use super::fingerprint::{Fingerprint, QuickMap};
 use super::python::Interpreter;

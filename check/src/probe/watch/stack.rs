@@ -8,8 +8,8 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_protect::api::Call;
-use lastcall_protect::inject::thunk::Caller;
+use crate::probe::api::Call;
+use crate::probe::thunk::Caller;
 use lastcall_protect::inject::{Image, lock};
 
 use super::fingerprint::QuickMap;

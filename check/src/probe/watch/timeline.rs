@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use lastcall_protect::exit;
+use crate::probe::exit;
+use crate::probe::exit::observer::ExitHandler;
 use lastcall_protect::inject::{lock, thread_id};
-use lastcall_protect::observer::ExitHandler;
 
 use super::stack;
 use crate::ledger::{EVENTS, Event, Frame, Ledger, Site};

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use lastcall_protect::api::cuda::HEADER_VERSION;
-use lastcall_protect::api::{Api, Arg, Effect, Kind, Name, Signature};
-use lastcall_protect::inject::thunk::MOST_WORDS;
+use lastcall_check::MOST_WORDS;
+use lastcall_check::api::cuda::HEADER_VERSION;
+use lastcall_check::api::{Api, Arg, Effect, Kind, Name, Signature};
 use testkit::Trial;
 
 use self::declarations::Declaration;
@@ -235,8 +235,11 @@ fn widths_are_those_of_the_headers(api: Api) -> Vec<String> {
         let folder = api.model().name().to_lowercase().replace(' ', "_");
         let text: String =
             all.map(|(name, it)| format!("{name} {}\n", it.listed_widths())).collect();
-        fs::write(format!("{}/src/api/{folder}/widths.txt", env!("CARGO_MANIFEST_DIR")), text)
-            .unwrap();
+        fs::write(
+            format!("{}/src/probe/api/{folder}/widths.txt", env!("CARGO_MANIFEST_DIR")),
+            text,
+        )
+        .unwrap();
         return Vec::new();
     }
     let listed = api.model().widths().rows();
