@@ -5,14 +5,15 @@ use std::process::Command;
 
 use testkit::Scratch;
 
-/// The compiler's errors for a launch with these arguments, or `None` if there is no compiler.
-fn errors(args: &str) -> Option<String> {
+/// The compiler's errors for a launch with these arguments.
+fn errors(args: &str) -> String {
     let deps = std::env::current_exe().unwrap().parent().unwrap().to_owned();
     let builds = fs::read_dir(&deps).unwrap().map(|entry| entry.unwrap().path()).filter(|path| {
         let name = path.file_name().unwrap().to_string_lossy();
         name.starts_with("liblastcall-") && name.ends_with(".rlib")
     });
-    let library = builds.max_by_key(|path| path.metadata().unwrap().modified().unwrap())?;
+    let library = builds.max_by_key(|path| path.metadata().unwrap().modified().unwrap());
+    let library = library.expect("the library's build, beside this test");
 
     let scratch = Scratch::new();
     let source = scratch.path().join("mistake.rs");
@@ -26,22 +27,19 @@ fn errors(args: &str) -> Option<String> {
     let mut rustc = Command::new("rustc");
     rustc.args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "-Awarnings"]);
     rustc.arg("-L").arg(deps).arg(format!("--extern=lastcall={}", library.display()));
-    let output = rustc.arg("--out-dir").arg(scratch.path()).arg(source).output().ok()?;
-    Some(String::from_utf8_lossy(&output.stderr).into_owned())
+    let output = rustc.arg("--out-dir").arg(scratch.path()).arg(source).output().expect("rustc");
+    String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
 #[test]
 fn mistaken_arguments_are_explained() {
-    let Some(of_a_right_call) = errors("(&mut data,)") else {
-        return println!("skipped: this machine has no compiler, or not the library's build");
-    };
-    assert_eq!(of_a_right_call, "");
+    assert_eq!(errors("(&mut data,)"), "");
     for (args, advice) in [
         ("(data, 1u32)", "`&data` if the kernel reads it"),
         ("(Some(&data),)", "`lastcall::Nullable`"),
         ("&mut data", "one argument needs a comma"),
     ] {
-        let errors = errors(args).unwrap();
+        let errors = errors(args);
         assert!(errors.contains(advice) && !errors.contains("Pod` is not"), "{errors}");
     }
 }

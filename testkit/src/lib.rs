@@ -19,12 +19,14 @@
 mod door;
 mod drivers;
 mod fixtures;
+mod layers;
 mod process;
 mod trials;
 
 pub use door::{DoorEvent, DoorLog};
 pub use drivers::{Backend, Driver};
 pub use fixtures::{Scratch, fixtures, icd_folder};
+pub use layers::check_layers;
 pub use libtest_mimic::{Failed, Trial};
 pub use process::{Finished, run};
 pub use trials::{Case, sanitized_trial};
