@@ -45,55 +45,23 @@
 //! [`Error::DeviceFault`], [`Error::ContextLost`] or [`Error::Driver`]. Methods name only
 //! their other errors.
 
-mod args;
 mod backend;
-mod bridge;
-mod buffer;
-mod callback;
-mod context;
-mod copy;
+mod base;
 mod device;
-mod dims;
-mod discovery;
-mod disk_cache;
-mod error;
-mod event;
-mod export;
-mod grid;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 mod guide {}
-mod handle;
-mod image;
 mod interop;
-mod kernel;
 mod launch;
 #[cfg(doctest)]
 mod lifetime_rules;
 mod lineage;
-mod managed;
-mod mapping;
 mod memory;
-mod owner;
-mod pinned;
-mod plain;
 mod program;
-mod promise;
 mod queue;
-mod reclaim;
 mod recording;
-mod rect;
-mod region;
-mod runtime;
-mod shared;
-mod slice;
-mod source;
-mod staged;
 pub mod testing;
 mod track;
-mod transfer;
-mod view;
-mod waiters;
 
 #[cfg(feature = "protect")]
 pub use lastcall_protect::{Error as ProtectError, ErrorKind as ProtectErrorKind, protect};
@@ -102,37 +70,37 @@ pub use lastcall_shutdown::{
     keep_guard_newest, rearm_guard,
 };
 
-pub use self::args::{Arg, ArgList, Args, Local, Nullable};
 pub use self::backend::{
     Backend, CachePreference, Channel, Coordinates, DeviceKind, Edge, Feature, Filter,
     KernelAttributes, PixelFormat,
 };
-#[cfg(feature = "cudarc-0_19")]
-pub use self::bridge::cudarc::{CudarcMut, CudarcRef, CudarcStream};
-#[cfg(feature = "opencl3-0_12")]
-pub use self::bridge::opencl3::{Opencl3Mut, Opencl3Ref};
-pub use self::buffer::Buffer;
-pub use self::callback::EventFuture;
-pub use self::context::{Context, Limit};
+pub use self::base::dims::Dims;
+pub use self::base::error::{BuildError, Error, ErrorKind, Result};
+pub use self::base::plain::Plain;
 pub use self::device::Device;
-pub use self::dims::Dims;
-pub use self::error::{BuildError, Error, ErrorKind, Result};
-pub use self::event::Event;
-pub use self::export::Exported;
-pub use self::grid::Grid;
-pub use self::image::{Image, Sampler};
-pub use self::interop::RawHandle;
-pub use self::kernel::Kernel;
-pub use self::managed::{Manage, Managed, ManagedMut, ManagedRef, Parent};
-pub use self::mapping::{Mapped, MappedMut};
-pub use self::pinned::{Pinned, PinnedMut, PinnedRef};
-pub use self::plain::Plain;
+pub use self::device::context::{Context, Limit};
+pub use self::device::runtime::{Pass, Runtime, RuntimeBuilder};
+#[cfg(feature = "cudarc-0_19")]
+pub use self::interop::bridge::cudarc::{CudarcMut, CudarcRef, CudarcStream};
+#[cfg(feature = "opencl3-0_12")]
+pub use self::interop::bridge::opencl3::{Opencl3Mut, Opencl3Ref};
+pub use self::interop::managed::{Manage, Managed, ManagedMut, ManagedRef, Parent};
+pub use self::interop::raw::RawHandle;
+pub use self::launch::args::{Arg, ArgList, Args, Local, Nullable};
+pub use self::launch::grid::Grid;
+pub use self::memory::buffer::Buffer;
+pub use self::memory::copy::rect::Rect;
+pub use self::memory::copy::transfer::{Transfer, TransferError, TransferFuture};
+pub use self::memory::export::Exported;
+pub use self::memory::image::{Image, Sampler};
+pub use self::memory::mapping::{Mapped, MappedMut};
+pub use self::memory::pinned::{Pinned, PinnedMut, PinnedRef};
+pub use self::memory::slice::{Slice, SliceMut};
+pub use self::memory::view::View;
 pub use self::program::Program;
+pub use self::program::kernel::Kernel;
+pub use self::program::source::Source;
+pub use self::queue::callback::EventFuture;
+pub use self::queue::event::Event;
 pub use self::queue::{Queue, QueueBuilder};
 pub use self::recording::{Recorder, Recording};
-pub use self::rect::Rect;
-pub use self::runtime::{Pass, Runtime, RuntimeBuilder};
-pub use self::slice::{Slice, SliceMut};
-pub use self::source::Source;
-pub use self::transfer::{Transfer, TransferError, TransferFuture};
-pub use self::view::View;

@@ -1,8 +1,9 @@
 //! The ways from a handle to its context and its runtime.
 
+use crate::base::handle;
 use crate::{
     Buffer, Context, Device, Event, Image, Kernel, Managed, Pinned, Plain, Program, Queue,
-    Recording, Result, Runtime, Sampler, View, handle,
+    Recording, Result, Runtime, Sampler, View,
 };
 
 impl Device {

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 
 use crate::Args;
-use crate::args::Kind;
 use crate::backend::{DeviceInfo, KernelInfo, Param};
+use crate::launch::args::Kind;
 
 #[inline(always)]
 pub(super) fn check_arguments(

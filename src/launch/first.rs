@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use lastcall_shutdown::{Drain, Failure, GuardWatch, Resource};
 
+use crate::device::shared::Shared;
 use crate::queue::QueueNode;
-use crate::shared::Shared;
 use crate::track::{Access, Usage};
 
 /// Keeps the guard newest until a kernel's first launch has ended. Until then a thread of the

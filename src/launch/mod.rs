@@ -1,7 +1,9 @@
 //! Launching a kernel: checking its arguments, ordering its buffers, and starting it.
 
+pub(crate) mod args;
 mod check;
 mod first;
+pub(crate) mod grid;
 mod ranges;
 mod samplers;
 
@@ -13,14 +15,15 @@ use lastcall_shutdown::keep_guard_newest;
 use self::check::check_arguments;
 pub(crate) use self::first::FirstLaunch;
 pub(crate) use self::ranges::Warning;
-use crate::args::Kind;
 use crate::backend::{RawArg, Shape};
-use crate::kernel::KernelNode;
+use crate::base::handle;
+use crate::device::shared::Shared;
+use crate::launch::args::Kind;
+use crate::memory::region::Operand;
+use crate::program::kernel::KernelNode;
 use crate::queue::QueueNode;
-use crate::region::Operand;
-use crate::shared::Shared;
 use crate::track::{Access, Usage};
-use crate::{Args, Error, Grid, Kernel, Queue, Result, handle};
+use crate::{Args, Error, Grid, Kernel, Queue, Result};
 
 const ACTION: &str = "launch a kernel";
 

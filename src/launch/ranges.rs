@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{ACTION, Uses};
 use crate::backend::{At, RawArg};
+use crate::device::shared::Shared;
+use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::region::{Operand, Region};
-use crate::shared::Shared;
 use crate::track::Access;
 use crate::{Buffer, Error, Queue, Result, Slice, SliceMut};
 

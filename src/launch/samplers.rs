@@ -2,8 +2,8 @@
 
 use super::ACTION;
 use crate::backend::RawArg;
-use crate::memory::Origin;
-use crate::region::Operand;
+use crate::memory::node::Origin;
+use crate::memory::region::Operand;
 use crate::track::Access;
 use crate::{Error, Result};
 

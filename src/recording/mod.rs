@@ -15,10 +15,10 @@ use smallvec::SmallVec;
 
 pub use self::recorder::Recorder;
 use crate::backend::{self, Command, CommandGraph, INLINE_ARGS};
-use crate::handle::{self, common_methods};
+use crate::base::handle::{self, common_methods};
+use crate::device::shared::Shared;
 use crate::launch::FirstLaunch;
 use crate::queue::QueueNode;
-use crate::shared::Shared;
 use crate::track::{Access, Block, Usage};
 use crate::{Error, Queue, Result};
 

@@ -8,16 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use lastcall_shutdown::Handle;
 
 use super::{Body, Recording, RecordingNode};
-use crate::args::Kind;
 use crate::backend::{Command, Place, RawArg, StoredArgs};
-use crate::copy::{doublings, fill_pattern};
-use crate::kernel::KernelNode;
+use crate::base::handle;
+use crate::device::shared::Shared;
+use crate::launch::args::Kind;
 use crate::launch::{Warning, check};
-use crate::memory::MemoryNode;
-use crate::region::{Operand, Region};
-use crate::shared::Shared;
+use crate::memory::copy::{doublings, fill_pattern};
+use crate::memory::node::MemoryNode;
+use crate::memory::region::{Operand, Region};
+use crate::program::kernel::KernelNode;
 use crate::track::{Access, Usage};
-use crate::{Args, Buffer, Context, Error, Grid, Kernel, Plain, Result, Slice, SliceMut, handle};
+use crate::{Args, Buffer, Context, Error, Grid, Kernel, Plain, Result, Slice, SliceMut};
 
 const ACTION: &str = "record a command";
 

@@ -1,0 +1,217 @@
+//! Unified memory, and the host's view of a buffer.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use lastcall_shutdown::{NodeSpec, Pass, fork_generation};
+
+use crate::backend::{self, Driver};
+use crate::base::plain::byte_len;
+use crate::device::reclaim;
+use crate::memory::node::{MemoryNode, Origin};
+use crate::memory::region::{Operand, Region};
+use crate::queue::QueueNode;
+use crate::track::Access;
+use crate::{Buffer, Error, Feature, Plain, Queue, Result, Slice, SliceMut};
+
+const MAP: &str = "map a buffer";
+
+impl Queue {
+    /// Allocates `len` zeroed elements that have one address for the host and the device: CUDA's
+    /// managed memory, or OpenCL's SVM. The host reaches them through [`map`](Self::map).
+    ///
+    /// They may hold pointers to each other. A kernel that follows one into another buffer must be
+    /// given that buffer as an argument too.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsupported`] without [`Feature::UnifiedMemory`], and those of
+    /// [`alloc_zeroed`](Self::alloc_zeroed). It never asks for more than the device's memory.
+    #[track_caller]
+    pub fn alloc_unified<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_special(len, Feature::UnifiedMemory, "unified buffer", |driver, bytes| {
+            driver.alloc_unified(bytes).map(Origin::Unified)
+        })
+    }
+
+    #[track_caller]
+    pub(crate) fn alloc_special<T: Plain>(
+        &self,
+        len: usize,
+        feature: Feature,
+        kind: &'static str,
+        allocate: impl Fn(&dyn Driver, usize) -> backend::Result<Origin>,
+    ) -> Result<Buffer<T>> {
+        const ACTION: &str = "allocate a buffer";
+        let queue = self.enter_uncaptured(ACTION)?;
+        let (shared, bytes) = (&queue.shared, byte_len::<T>(len, ACTION)?);
+        shared.require(feature, ACTION)?;
+        shared.check_allocation(bytes, ACTION)?;
+        if bytes == 0 {
+            return self.alloc_uninit(len);
+        }
+        let spec = NodeSpec::new(kind).bytes(bytes as u64);
+        reclaim::with_retry(shared, ACTION, bytes, false, |_| {
+            let origin = shared.call(ACTION, |driver| allocate(driver, bytes))?;
+            let handle = MemoryNode::insert_special(shared, spec.clone(), origin, ACTION)?;
+            let mut buffer = Buffer::from_handle(handle, len);
+            self.fill_bytes(SliceMut::from(&mut buffer).region(), &[0])?;
+            Ok(buffer)
+        })
+    }
+
+    /// Blocks until the queue and the buffer's writes have ended, and gives the host its elements.
+    ///
+    /// OpenCL maps any buffer, and CUDA a [unified](Self::alloc_unified) one. The result is a pass,
+    /// so shutdown waits for it, and a recording that uses the buffer is refused meanwhile.
+    ///
+    /// ```
+    /// # let queue = lastcall::Runtime::new().default_device()?.open()?.new_queue()?;
+    /// # if !queue.context()?.device().supports(lastcall::Feature::UnifiedMemory) { return Ok(()) }
+    /// let mut data = queue.alloc_unified::<u32>(3)?;
+    /// queue.map_mut(&mut data)?[0] = 5;
+    /// queue.fill(data.slice_mut(2..)?, 9)?;
+    /// assert_eq!(*queue.map(&data)?, [5, 0, 9]);
+    /// # Ok::<(), lastcall::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsupported`] for memory that cannot be mapped.
+    pub fn map<'a, T: Plain>(&'a self, data: impl Into<Slice<'a, T>>) -> Result<Mapped<'a, T>> {
+        let data = data.into();
+        Mapped::new(self, data.region(Access::Read), data.len())
+    }
+
+    /// As [`map`](Self::map), to write. It waits for the buffer's readers too.
+    pub fn map_mut<'a, T: Plain>(
+        &'a self,
+        data: impl Into<SliceMut<'a, T>>,
+    ) -> Result<MappedMut<'a, T>> {
+        let data = data.into();
+        Ok(MappedMut {
+            shared: Mapped::new(self, data.region(), data.len())?,
+            exclusive: PhantomData,
+        })
+    }
+}
+
+/// Elements of a buffer that the host reads, from [`Queue::map`]. Dropping it does not block.
+pub struct Mapped<'a, T> {
+    elements: NonNull<[T]>,
+    mapping: Mapping<'a>,
+}
+
+/// Elements of a buffer that the host writes, from [`Queue::map_mut`].
+#[derive(Debug)]
+pub struct MappedMut<'a, T> {
+    shared: Mapped<'a, T>,
+    exclusive: PhantomData<&'a mut [T]>,
+}
+
+/// It is counted among its block's mappings.
+struct Mapping<'a> {
+    /// What the driver returned, until it is given back.
+    host: Option<*mut u8>,
+    /// A forked child calls no driver.
+    generation: u32,
+    operand: Operand<'a>,
+    queue: Pass<'a, QueueNode>,
+}
+
+impl<'a, T> Mapped<'a, T> {
+    fn new(queue: &'a Queue, region: Region<'a>, len: usize) -> Result<Self> {
+        let refuse = |reason| Error::unsupported(MAP, reason).about(region.handle);
+        let mapping = Mapping::new(queue, region).map_err(|error| error.about(region.handle))?;
+        let start =
+            mapping.host.map_or(Some(NonNull::dangling()), |host| NonNull::new(host.cast()));
+        let Some(start) = start.filter(|start: &NonNull<T>| start.is_aligned()) else {
+            return Err(refuse(format!(
+                "the driver does not align it to {} bytes",
+                align_of::<T>()
+            )));
+        };
+        Ok(Self { elements: NonNull::slice_from_raw_parts(start, len), mapping })
+    }
+}
+
+impl<'a> Mapping<'a> {
+    fn new(queue: &'a Queue, region: Region<'a>) -> Result<Self> {
+        let queue = queue.enter_uncaptured(MAP)?;
+        let operand = region.enter(&queue, MAP)?;
+        operand.memory.block().mappings.begin_mapping();
+        let mut mapping = Self { host: None, generation: fork_generation(), operand, queue };
+        let Self { operand, queue, host, .. } = &mut mapping;
+        if let Some(start) = operand.start() {
+            if !operand.memory.is_unified() && !queue.shared.driver.maps_all_memory() {
+                return Err(Error::unsupported(MAP, "CUDA maps only memory from `alloc_unified`"));
+            }
+            // SAFETY: a region is in bounds, this one is not empty, and its memory can be mapped.
+            *host = Some(queue.submit(MAP, [operand.usage()], |driver, queue| unsafe {
+                driver.map(queue, start, region.bytes, region.access == Access::Write)
+            })?);
+            queue.finish(MAP)?;
+        }
+        Ok(mapping)
+    }
+
+    fn unmap(&mut self) -> backend::Result<()> {
+        let host = self.host.take().filter(|_| self.generation == fork_generation());
+        let Some((host, start)) = host.zip(self.operand.start()) else { return Ok(()) };
+        // SAFETY: the driver mapped this memory there, and the slice of it is gone.
+        unsafe { self.queue.shared.driver.unmap(&self.queue.raw, start.memory, host) }?;
+        self.queue.note(1, [self.operand.usage()]);
+        Ok(())
+    }
+}
+
+impl Drop for Mapping<'_> {
+    fn drop(&mut self) {
+        let unmapped = self.unmap();
+        self.queue.shared.driver.keep_failure(unmapped);
+        self.operand.memory.block().mappings.end_mapping();
+    }
+}
+
+impl<T> MappedMut<'_, T> {
+    /// Gives the elements back to the device. A drop does too, but a failure, which may lose what
+    /// was written, then shows only in the report.
+    pub fn unmap(mut self) -> Result<()> {
+        let mapping = &mut self.shared.mapping;
+        mapping.unmap().map_err(|error| mapping.queue.shared.explain("unmap a buffer", error))
+    }
+}
+
+impl<T> Deref for Mapped<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the memory is aligned, `Plain` makes its bytes values, and the pass keeps it
+        // mapped. Earlier writes have ended. The borrow keeps later commands from writing, and the
+        // count of mappings later replays.
+        unsafe { self.elements.as_ref() }
+    }
+}
+
+impl<T> Deref for MappedMut<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.shared
+    }
+}
+
+impl<T> DerefMut for MappedMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `Mapped`. Earlier reads have ended too, and the range is borrowed exclusively.
+        unsafe { self.shared.elements.as_mut() }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Mapped<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
