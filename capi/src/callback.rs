@@ -2,25 +2,12 @@
 
 use std::sync::Mutex;
 
-use lastcall_shutdown::Completion;
-
 use crate::abi::{self, Opaque, Out};
+use crate::entry::{Callback, Entry};
 use crate::error::{Error, Status, export};
-use crate::registry::{self, Entry, lock};
+use crate::registry;
 
 type Function = unsafe extern "C" fn(Opaque, Status, i32);
-
-/// What a callback's id names.
-pub(crate) struct Callback(Mutex<Option<Completion<(Status, i32)>>>);
-
-impl Callback {
-    pub(crate) fn post(&self, status: Status, result: i32) {
-        let completion = lock(&self.0).take();
-        if let Some(completion) = completion {
-            completion.complete((status, result));
-        }
-    }
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn lastcall_add_callback(

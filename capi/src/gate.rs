@@ -8,8 +8,9 @@ use lastcall_shutdown::Pass;
 use smallvec::SmallVec;
 
 use crate::abi::{self, Opaque, Out};
+use crate::entry::Entry;
 use crate::error::{Error, Status, export};
-use crate::registry::{self, Entry};
+use crate::registry;
 
 struct Held {
     id: u64,

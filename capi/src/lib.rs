@@ -6,6 +6,7 @@
 
 mod abi;
 mod callback;
+mod entry;
 mod error;
 mod function;
 mod gate;

@@ -4,16 +4,16 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 
-use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Resource};
+use lastcall_shutdown::NodeSpec;
 use smallvec::SmallVec;
 
 use crate::abi::{self, Opaque, Out};
+use crate::entry::{Entry, Node, Object, lock};
 use crate::error::{Error, Result, Status, export};
 use crate::function::{Context, Function};
-use crate::registry::{self, Entry, lock};
+use crate::registry;
 use crate::report;
 
-const PENDING: i32 = i32::MIN;
 const ANY_THREAD: u32 = 1;
 
 /// `lastcall_object`.
@@ -30,55 +30,6 @@ struct RawObject {
     line: u32,
     flags: u32,
     bytes: u64,
-}
-
-/// What an object's id names.
-pub(crate) struct Object {
-    pub(crate) node: Handle<Node>,
-    /// Each unreleased child holds a clone.
-    children: Arc<()>,
-    /// What its children are drained and released in.
-    context: Option<Context>,
-}
-
-pub(crate) struct Node {
-    pub(crate) handle: Opaque,
-    release: Function,
-    drain: Option<Function>,
-    /// These differ for a context, which is current for its own drain but not for its release.
-    drain_context: Option<Context>,
-    release_context: Option<Context>,
-    /// Locked during a drain, so that none is still running once the object is disowned.
-    is_owned: Mutex<bool>,
-    _parents: SmallVec<[Arc<()>; 1]>,
-}
-
-impl Resource for Node {
-    fn drain(&self) -> std::result::Result<Drain, Failure> {
-        let is_owned = lock(&self.is_owned);
-        let Some(drain) = self.drain.filter(|_| *is_owned) else { return Ok(Drain::NotNeeded) };
-        // SAFETY: the caller gave it for this handle, which is unreleased, as are its ancestors.
-        match unsafe { drain.call_in(self.drain_context, self.handle) }? {
-            0 => Ok(Drain::Done),
-            PENDING => Ok(Drain::Pending),
-            code => Err(Failure::new(format_args!("its drain returned {code}"))),
-        }
-    }
-
-    fn release(self) -> std::result::Result<(), Failure> {
-        if !*lock(&self.is_owned) {
-            return Ok(());
-        }
-        // SAFETY: as for the drain, and `self` is consumed.
-        match unsafe { self.release.call_in(self.release_context, self.handle) }? {
-            0 => Ok(()),
-            code => Err(Failure::new(format_args!("its release returned {code}"))),
-        }
-    }
-
-    fn release_in_place(&mut self) -> bool {
-        !*lock(&self.is_owned)
-    }
 }
 
 impl RawObject {

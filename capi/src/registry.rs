@@ -1,4 +1,4 @@
-//! Ids, and what they name.
+//! The ids that the library gives out.
 //!
 //! An id is its own generation: it comes from a counter that never repeats, not even across
 //! `fork`. A forked child leaks its parent's registry, whose locks may be held for good, and knows
@@ -6,15 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use lastcall_shutdown::__private::ForkLocal;
-use lastcall_shutdown::{Graph, GuardWatch, Refusal, pin_image};
+use lastcall_shutdown::{Refusal, pin_image};
 
-use crate::callback::Callback;
+use crate::entry::{Entry, lock};
 use crate::error::{Error, Result, Status, export};
-use crate::object::Object;
-use crate::report::Summary;
 
 /// Above any small number, and any pointer, that is passed by mistake.
 const FIRST_ID: u64 = 1 << 60;
@@ -23,35 +21,6 @@ const SHARDS: usize = 32;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_ID);
 static REGISTRY: ForkLocal<Registry> = ForkLocal::new();
-
-pub(crate) enum Entry {
-    Runtime(Graph),
-    Object(Object),
-    Callback(Callback),
-    Report(Summary),
-    Watch { _alive: GuardWatch },
-}
-
-impl Entry {
-    pub(crate) fn is_not(&self, wanted: &str) -> Error {
-        let found = match self {
-            Self::Runtime(_) => "a runtime",
-            Self::Object(_) => "an object",
-            Self::Callback(_) => "a callback",
-            Self::Report(_) => "a report",
-            Self::Watch { .. } => "a guard watch",
-        };
-        Error::new(Status::InvalidId, format_args!("the id names {found}, not {wanted}"))
-    }
-
-    pub(crate) fn runtime(&self) -> Result<&Graph> {
-        if let Self::Runtime(graph) = self { Ok(graph) } else { Err(self.is_not("a runtime")) }
-    }
-
-    pub(crate) fn object(&self) -> Result<&Object> {
-        if let Self::Object(object) = self { Ok(object) } else { Err(self.is_not("an object")) }
-    }
-}
 
 type Shard = BTreeMap<u64, Arc<Entry>>;
 
@@ -71,10 +40,6 @@ impl Registry {
     fn shard(&self, id: u64) -> MutexGuard<'_, Shard> {
         lock(&self.shards[(id % SHARDS as u64) as usize])
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn insert(entry: Entry) -> u64 {

@@ -5,8 +5,9 @@ use std::ffi::{CString, c_char};
 use lastcall_shutdown::Report;
 
 use crate::abi;
+use crate::entry::{Entry, Summary};
 use crate::error::{Error, Result, Status, export};
-use crate::registry::{self, Entry};
+use crate::registry;
 
 /// `lastcall_summary`.
 #[repr(C)]
@@ -18,13 +19,6 @@ struct RawSummary {
     failed: u64,
     text: *const c_char,
     json: *const c_char,
-}
-
-/// What a report's id names.
-pub(crate) struct Summary {
-    report: Report,
-    text: CString,
-    json: CString,
 }
 
 /// Gives a report an id, if one is wanted, and turns its verdict into a status.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use lastcall_shutdown::{ExitMode, Graph, Overrun, Settings};
 
 use crate::abi::{self, Opaque, Out};
+use crate::entry::Entry;
 use crate::error::{Error, Result, Status, export};
-use crate::registry::{self, Entry};
+use crate::registry;
 use crate::report;
 
 /// `lastcall_settings`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{At, Driver, Function, INLINE_ARGS, RawArg, RawMemory, RawQueue, Result, Shape};
+use super::{At, Copies, Function, INLINE_ARGS, RawArg, RawMemory, RawQueue, Result, Shape};
 
 /// It holds copies of raw handles, so whoever runs it must know that their objects are unreleased.
 pub(crate) enum Command {
@@ -85,7 +85,7 @@ impl Command {
     /// Its objects must be unreleased, and it must meet the contract of the call that it stands for.
     pub(crate) unsafe fn enqueue(
         &self,
-        driver: &dyn Driver,
+        driver: &dyn Copies,
         queue: &RawQueue,
         timeline: usize,
     ) -> Result<()> {

@@ -17,9 +17,11 @@ mod device;
 mod driver;
 mod error;
 mod images;
+mod memory;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod program;
+mod raw;
 mod special;
 
 use once_cell::sync::OnceCell;
@@ -35,10 +37,12 @@ pub(crate) use self::driver::*;
 pub(crate) use self::error::{BuildFailure, Class, DriverError, Result};
 pub(crate) use self::images::*;
 pub use self::images::{Channel, Coordinates, Edge, Filter, PixelFormat};
+pub(crate) use self::memory::*;
 #[cfg(feature = "opencl3-0_12")]
 pub(crate) use self::opencl::sys::error as opencl_error;
 pub use self::program::KernelAttributes;
 pub(crate) use self::program::*;
+pub(crate) use self::raw::{At, Pitched, RawEvent, RawMemory, RawQueue};
 pub(crate) use self::special::*;
 
 /// Starts a backend, once for the process. PoCL gives wrong answers to concurrent first calls.

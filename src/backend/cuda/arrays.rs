@@ -9,10 +9,8 @@ use std::sync::{Mutex, PoisonError};
 
 use super::context::Context;
 use super::driver::CudaDriver;
-use super::memory::address;
 use super::rect::{RectCopy, Side};
-use super::stream::stream;
-use super::sys::{CUarray, code, cu, erase, value};
+use super::sys::{CUarray, address, code, cu, erase, stream, value};
 use crate::backend::{
     Allocation, At, Channel, Coordinates, Direction, Driver, DriverError, Edge, Filter,
     ImageMemory, ImageShape, Images, PixelFormat, RawMemory, RawQueue, Result, Sampling,

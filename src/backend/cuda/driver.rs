@@ -5,7 +5,8 @@
 
 use std::any::Any;
 
-use super::context::{Context, Relaxed, twice};
+use super::context::Context;
+use super::current::{Relaxed, twice};
 use super::sys::{code, cu, value};
 use crate::backend::error::FailedReleases;
 use crate::backend::{

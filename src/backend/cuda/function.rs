@@ -6,10 +6,9 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::stream::stream;
 use super::sys::value::*;
-use super::sys::{CUfunction, CUstream, code, cu, erase};
-use super::version;
+use super::sys::{CUfunction, CUstream, code, cu, erase, stream};
+use super::traits::version;
 use crate::backend::{
     DriverError, Extras, Function, INLINE_ARGS, KernelAttributes, KernelInfo, RawArg, RawQueue,
     Result, Shape,

@@ -10,11 +10,10 @@ use std::sync::{Mutex, PoisonError};
 use super::context::Context;
 use super::driver::CudaDriver;
 use super::function::{Attribute, Launch, explain};
-use super::memory::address;
 use super::rect::{RectCopy, Side};
-use super::stream::stream;
 use super::sys::{
-    CUcontext, CUdeviceptr, CUfunction, CUgraph, CUgraphExec, CUgraphNode, cu, erase,
+    CUcontext, CUdeviceptr, CUfunction, CUgraph, CUgraphExec, CUgraphNode, address, cu, erase,
+    stream,
 };
 use crate::backend::{Command, CommandGraph, Driver, Graphs, RawQueue, Result};
 

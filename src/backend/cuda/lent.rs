@@ -11,7 +11,7 @@ use std::mem::ManuallyDrop;
 use lastcall_shutdown::fork_generation;
 use smallvec::SmallVec;
 
-use super::context::{Pushed, current, twice};
+use super::current::{Pushed, current, twice};
 use super::sys::{CUcontext, cu};
 use crate::backend::Result;
 use crate::backend::binding::{Binding, BindingHooks};

@@ -1,6 +1,6 @@
 //! Loading NVIDIA's libraries. None is ever unloaded, since that crashes some.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
@@ -35,7 +35,7 @@ pub(super) unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> R
 /// The file that the dynamic loader took a function from.
 #[cfg(unix)]
 pub(super) fn file_of(function: *const c_void) -> Option<PathBuf> {
-    use std::ffi::{CStr, OsStr};
+    use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
 
     // SAFETY: zeroes are a valid `Dl_info`, and its name lasts as long as the library.
@@ -51,4 +51,10 @@ pub(super) fn file_of(function: *const c_void) -> Option<PathBuf> {
 #[cfg(not(unix))]
 pub(super) fn file_of(_: *const c_void) -> Option<PathBuf> {
     None
+}
+
+/// The text before the first NUL.
+pub(super) fn text(bytes: &[u8]) -> String {
+    let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
+    String::from_utf8_lossy(text).trim().to_owned()
 }

@@ -2,19 +2,15 @@
 
 use std::ptr;
 
-use super::context::{Context, Relaxed};
+use super::context::Context;
+use super::current::Relaxed;
 use super::driver::CudaDriver;
 use super::rect::{RectCopy, Side};
-use super::stream::stream;
-use super::sys::{self, cu, erase};
+use super::sys::{self, address, cu, erase, stream};
 use crate::backend::{
     At, Copies, DriverError, HostMemory, Memory, OrderedMemory, Peers, Pitched, RawEvent,
     RawMemory, RawQueue, Result,
 };
-
-pub(super) fn address(at: At) -> sys::CUdeviceptr {
-    (at.memory.0 + at.offset) as sys::CUdeviceptr
-}
 
 impl Memory for CudaDriver {
     fn alloc(&self, queue: &RawQueue, bytes: usize) -> Result<RawMemory> {

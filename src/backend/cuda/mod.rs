@@ -2,6 +2,7 @@
 
 mod arrays;
 mod context;
+mod current;
 mod driver;
 mod function;
 mod graph;
@@ -17,14 +18,17 @@ mod special;
 mod stream;
 pub(super) mod sys;
 mod toolkit;
+mod traits;
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::ptr;
 
 use self::context::Context;
 use self::driver::CudaDriver;
+use self::library::text;
 use self::sys::value::*;
 use self::sys::{code, cu};
+use self::traits::{Traits, version};
 use super::{
     Adapter, Backend, DeviceInfo, DeviceKind, Discovery, Driver, DriverError, Feature, Result,
 };
@@ -61,19 +65,6 @@ pub(super) fn discover() -> Result<Discovery, String> {
         found.problems.push("the driver lists no device".into());
     }
     Ok(found)
-}
-
-/// What a context needs to know of its device.
-#[derive(Clone, Copy)]
-struct Traits {
-    device: sys::CUdevice,
-    /// The newest CUDA that the driver runs, as 1000 × major + 10 × minor.
-    cuda_version: c_int,
-    /// The compute capability, as 10 × major + minor.
-    architecture: c_int,
-    has_pools: bool,
-    warp_size: u32,
-    max_local_bytes: c_int,
 }
 
 struct Device {
@@ -193,15 +184,4 @@ fn attribute(device: sys::CUdevice, which: c_int) -> Result<c_int> {
     let mut value = 0;
     // SAFETY: the pointer is valid to write.
     unsafe { cu!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value)
-}
-
-/// Splits 10 × major + minor.
-fn version(number: c_int) -> (u32, u32) {
-    (number.unsigned_abs() / 10, number.unsigned_abs() % 10)
-}
-
-/// The text before the first NUL.
-fn text(bytes: &[u8]) -> String {
-    let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
-    String::from_utf8_lossy(text).trim().to_owned()
 }

@@ -5,10 +5,11 @@ use std::ptr;
 
 use super::context::Context;
 use super::function::CudaFunction;
+use super::library::text;
 use super::params::{self, End};
 use super::sys::value::*;
 use super::sys::{self, CUfunction, CUmodule, code, cu};
-use super::{image, nvrtc, text};
+use super::{image, nvrtc};
 use crate::backend::{
     BuildFailure, Code, Function, KernelInfo, Module, Param, RawMemory, Recipe, Result,
 };

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::library::{file_of, open, symbol};
-use super::{Traits, text, toolkit};
+use super::library::{file_of, open, symbol, text};
+use super::toolkit;
+use super::traits::Traits;
 use crate::backend::{BuildFailure, Recipe, Result};
 
 type Program = *mut c_void;

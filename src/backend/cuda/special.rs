@@ -2,8 +2,7 @@
 
 use super::context::Context;
 use super::driver::CudaDriver;
-use super::memory::address;
-use super::sys::{CUdeviceptr, cu, value};
+use super::sys::{CUdeviceptr, address, cu, value};
 use crate::backend::{Allocation, At, Exports, IpcKey, RawMemory, RawQueue, Result, SpecialMemory};
 
 impl SpecialMemory for CudaDriver {

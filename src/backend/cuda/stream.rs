@@ -5,12 +5,8 @@ use std::time::Duration;
 
 use super::context::PER_THREAD_STREAM;
 use super::driver::CudaDriver;
-use super::sys::{CUevent, CUstream, code, cu, value};
+use super::sys::{CUevent, CUstream, code, cu, stream, value};
 use crate::backend::{DriverError, Events, QueueOptions, Queues, RawEvent, RawQueue, Result};
-
-pub(super) fn stream(queue: &RawQueue) -> CUstream {
-    queue.0 as CUstream
-}
 
 fn event(event: &RawEvent) -> CUevent {
     event.0 as CUevent

@@ -10,7 +10,7 @@ use libloading::Library;
 use once_cell::sync::OnceCell;
 
 use super::library::{open, symbol};
-use crate::backend::{Class, DriverError, IpcKey, Result};
+use crate::backend::{At, Class, DriverError, IpcKey, RawQueue, Result};
 
 pub(super) type CUdevice = c_int;
 pub(super) type CUdeviceptr = u64;
@@ -272,6 +272,14 @@ pub(super) mod code {
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: i32 = 720;
     pub const STREAM_CAPTURE_IMPLICIT: i32 = 906;
     pub const INVALID_CLUSTER_SIZE: i32 = 912;
+}
+
+pub(super) fn stream(queue: &RawQueue) -> CUstream {
+    queue.0 as CUstream
+}
+
+pub(super) fn address(at: At) -> CUdeviceptr {
+    (at.memory.0 + at.offset) as CUdeviceptr
 }
 
 /// A struct of cuda.h, as the table takes it.

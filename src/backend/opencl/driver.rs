@@ -3,7 +3,6 @@
 //! Every command is flushed, so it starts without a later call. The `SAFETY` notes say "live"
 //! for objects that the `backend` module's rule shows to be alive.
 
-use std::any::Any;
 use std::ptr::{self, null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,12 +10,11 @@ use std::time::Duration;
 use opencl3::command_queue::*;
 use opencl3::event::*;
 
-use super::Traits;
 use super::sys::{self, Api, Object, cl, create, info};
+use super::traits::Traits;
 use crate::backend::error::FailedReleases;
 use crate::backend::{
-    Binding, BuildFailure, Class, Driver, DriverError, Events, Module, QueueOptions, Queues,
-    RawEvent, RawQueue, Recipe, Result,
+    Class, DriverError, Events, QueueOptions, Queues, RawEvent, RawQueue, Result,
 };
 
 /// In nanoseconds. rusticl 22 and Intel's 2021 runtime answer with a small constant, not a time.
@@ -105,45 +103,6 @@ fn fault(error: DriverError) -> DriverError {
         error
     } else {
         DriverError { class: Class::Fault, ..error }
-    }
-}
-
-impl Driver for OpenClDriver {
-    fn raw(&self) -> usize {
-        self.context
-    }
-
-    fn bind(&self) -> Result<Binding> {
-        Ok(Binding::default())
-    }
-
-    fn bind_unseen(&self) -> Result<Box<dyn Any>> {
-        Ok(Box::new(()))
-    }
-
-    fn release(&self) -> Result<()> {
-        // SAFETY: the context is live, and this is its node's release.
-        unsafe { cl!(self.api, clReleaseContext(self.context as Object)) }
-    }
-
-    fn keep_failure(&self, released: Result<()>) {
-        self.failed_releases.keep(released);
-    }
-
-    fn take_failed_releases(&self) -> Vec<DriverError> {
-        self.failed_releases.take()
-    }
-
-    fn stops_at_fault(&self) -> bool {
-        false
-    }
-
-    fn free_memory(&self) -> Result<Option<u64>> {
-        Ok(None)
-    }
-
-    fn build(&self, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure> {
-        super::preserving_handlers(|| super::program::build(self, recipe))
     }
 }
 

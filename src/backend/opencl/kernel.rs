@@ -10,9 +10,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use opencl3::kernel::*;
 
-use super::Traits;
 use super::driver::OpenClDriver;
 use super::sys::{self, Api, Object, cl, create, info};
+use super::traits::Traits;
 use crate::backend::{
     DriverError, Function, KernelAttributes, KernelInfo, Param, RawArg, RawQueue, Result, Shape,
 };

@@ -1,5 +1,6 @@
 //! The OpenCL backend, for version 1.2 and later: start-up and devices.
 
+mod context;
 mod driver;
 mod envelope;
 mod images;
@@ -10,31 +11,32 @@ mod pinned;
 mod program;
 #[cfg(target_os = "linux")]
 mod signals;
+#[cfg(not(target_os = "linux"))]
+mod signals {
+    pub(super) fn preserving_handlers<T>(call: impl FnOnce() -> T) -> T {
+        call()
+    }
+}
 mod special;
 pub(super) mod sys;
+mod traits;
 
 use std::ptr;
-use std::sync::Arc;
 
 use opencl3::context::context::{CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
 use opencl3::device::*;
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_PROFILE};
 
 use self::driver::OpenClDriver;
-#[cfg(target_os = "linux")]
 use self::signals::preserving_handlers;
 use self::sys::{Api, Object, cl, create, info};
+use self::traits::Traits;
 use super::{
     Adapter, Backend, DeviceInfo, DeviceKind, Discovery, Driver, DriverError, Feature, Result,
 };
 
 const INSTALL: &str =
     "install the device's OpenCL driver, or PoCL for the CPU (`pocl-opencl-icd` on Debian)";
-
-#[cfg(not(target_os = "linux"))]
-fn preserving_handlers<T>(call: impl FnOnce() -> T) -> T {
-    call()
-}
 
 pub(super) fn discover() -> Result<Discovery, String> {
     preserving_handlers(find_devices)
@@ -97,23 +99,6 @@ fn list(get: impl Fn(u32, *mut Object, *mut u32) -> Result<()>) -> Result<Vec<Ob
     }
     objects.retain(|object| !object.is_null());
     Ok(objects)
-}
-
-/// What a context needs to know of its device.
-#[derive(Clone)]
-struct Traits {
-    api: Api,
-    device: usize,
-    /// A sub-buffer must start at a multiple of this many bytes. `None` if none may be made.
-    sub_buffer_alignment: Option<usize>,
-    /// rusticl ends a word of the options at a quote, and crashes on the piece that is left.
-    splits_options_at_quotes: bool,
-    /// On NVIDIA's driver a marker also waits for the kernels that other queues are running.
-    has_slow_markers: bool,
-    max_allocation: u64,
-    max_group_threads: usize,
-    name: Arc<str>,
-    driver_version: Arc<str>,
 }
 
 struct Device {

@@ -8,8 +8,9 @@ use opencl3::program::*;
 use super::driver::OpenClDriver;
 use super::envelope::KernelParams;
 use super::kernel::Kernel;
+use super::signals::preserving_handlers;
 use super::sys::{self, Object, call, cl, create, info};
-use super::{envelope, options, preserving_handlers};
+use super::{envelope, options};
 use crate::backend::{
     BuildFailure, Code, DriverError, Function, Module, RawMemory, Recipe, Result,
 };
