@@ -28,7 +28,7 @@ pub struct Probe {
 
 impl Probe {
     pub fn locate() -> Result<Self, String> {
-        crate::probe::exit::install::check_glibc().map_err(|error| error.to_string())?;
+        lastcall_protect::install::check_glibc().map_err(|error| error.to_string())?;
         let is_listable =
             |path: &Path| !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
         let own = env::current_exe().and_then(|path| File::open(&path).map(|_| path));

@@ -1,8 +1,14 @@
 //! The `lastcall` command, and the probe that it loads into a program. There is no library API.
 //!
-//! The command (`cli`, `check`, `doctor`) and the probe (`probe`) run in different processes. They
-//! share only the environment that `launch` sets, the file that `ledger` describes, and the socket of
-//! `unseen`.
+//! The command and the probe run in different processes. They share only the environment that `launch`
+//! sets, the file that `ledger` describes, and the socket of `unseen`. From the bottom up:
+//!
+//! - `ledger` is that file, and `probe` writes it from inside the program.
+//! - `findings` is plain data that is made from ledgers, and `report` writes it in each format.
+//! - `supervise` runs a program, and passes signals on to it.
+//! - `check` and `doctor` are the subcommands, and `cli` chooses among them.
+
+#![allow(missing_docs, missing_debug_implementations, reason = "there is no public API")]
 
 #[cfg(not(all(
     target_os = "linux",
@@ -11,15 +17,20 @@
 )))]
 compile_error!("the `lastcall` command needs Linux with glibc, on x86-64 or aarch64");
 
+mod arguments;
 mod check;
 mod cli;
+mod console;
 mod doctor;
+mod findings;
 mod launch;
 mod ledger;
 mod mode;
+mod output;
 mod probe;
+mod report;
 mod startup;
-mod terms;
+mod supervise;
 mod unseen;
 
 #[doc(hidden)]
@@ -28,4 +39,4 @@ pub use cli::main;
 pub use probe::start as start_probe;
 /// For the test that holds the models against the headers.
 #[doc(hidden)]
-pub use probe::{api, thunk::MOST_WORDS};
+pub use probe::{api, drain, model, on_python_end, thunk::MOST_WORDS};

@@ -4,7 +4,7 @@
 #[path = "../../src/track/counts.rs"]
 mod counts;
 #[allow(dead_code)]
-#[path = "../../check/src/probe/api/libraries/extent.rs"]
+#[path = "../../check/src/probe/model/libraries/extent.rs"]
 mod extent;
 #[path = "../../shutdown/src/sys/fork.rs"]
 mod fork;
@@ -22,7 +22,7 @@ mod published;
 #[allow(dead_code)]
 #[path = "../../src/track/serials.rs"]
 mod serials;
-#[path = "../../check/src/probe/api/functions/slot.rs"]
+#[path = "../../check/src/probe/model/functions/slot.rs"]
 mod slot;
 mod sync;
 

@@ -12,10 +12,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::child::main as child;
-use crate::check::{self, Checker, Findings};
-use crate::cli::{self, printable};
-use crate::launch;
-use crate::terms::Rule;
+use crate::check::Checker;
+use crate::findings::{Findings, Symbols};
+use crate::ledger::Rule;
+use crate::report::Format;
+use crate::report::wording::{Report, printable};
+use crate::supervise::Supervisor;
+use crate::{console, launch};
 
 /// The hidden subcommand that does the work.
 pub const CHILD: &str = "doctor-child";
@@ -52,15 +55,15 @@ fn run_child(checker: &mut Checker, device: Option<&str>) -> Result<Outcome, Str
         return Err(sentence.clone());
     }
     let mut findings = Findings::default();
-    let has_failed = !ending.status.is_some_and(|status| status.success());
-    findings.add_run(verdict, |finding| has_failed && finding.rule == Rule::Leak);
+    let has_failed = !ending.has_succeeded();
+    findings.add_run(verdict, |finding| has_failed && finding.rule() == Rule::Leak);
     Ok(match ending.interrupted {
         Some(signal) => Outcome::Interrupted { status: 128 + signal as u8 },
-        None if !has_failed && findings.iter().next().is_none() => {
+        None if !has_failed && findings.all().is_empty() => {
             Outcome::Passed { stdout: read(&stdout) }
         }
         None => Outcome::Failed {
-            why: read(&stderr) + &check::report_text(&findings, &[ending], check::DEPTH, false),
+            why: read(&stderr) + &Format::Text.write(&Report::new(&findings, &[ending])),
         },
     })
 }
@@ -72,7 +75,11 @@ fn say(indent: usize, text: &str) {
 }
 
 pub fn main() -> Result<u8, String> {
-    let mut checker = Checker::new()?;
+    let mut checker = Checker {
+        supervisor: Supervisor::new()?,
+        symbols: Symbols::default(),
+        wants_stories: false,
+    };
     let listing: Value = match run_child(&mut checker, None)? {
         // A driver may have printed lines of its own.
         Outcome::Passed { stdout } => stdout
@@ -84,11 +91,11 @@ pub fn main() -> Result<u8, String> {
         Outcome::Failed { why } => {
             say(0, "Loading the drivers FAILED:");
             say(2, &why);
-            return Ok(cli::FINDINGS);
+            return Ok(console::FINDINGS);
         }
     };
     let list = |name| listing[name].as_array().map_or(&[][..], Vec::as_slice);
-    let mut status = if list("devices").is_empty() { cli::NO_DRIVER } else { cli::CLEAN };
+    let mut status = if list("devices").is_empty() { console::NO_DRIVER } else { console::CLEAN };
 
     for device in list("devices") {
         let field = |name| device[name].as_str().unwrap_or_default();
@@ -100,7 +107,7 @@ pub fn main() -> Result<u8, String> {
             Some(Outcome::Failed { why }) => {
                 say(2, "exit test: FAILED");
                 say(4, &why);
-                status = cli::FINDINGS;
+                status = console::FINDINGS;
             }
             _ => say(2, &format!("exit test: clean in {EXITS} of {EXITS} runs")),
         }

@@ -12,6 +12,7 @@ use std::{iter, ptr};
 use lastcall_protect::hooks;
 use lastcall_protect::inject::{AnyHook, Hook, Image};
 
+use super::record::stack::own_image;
 use crate::launch::{additions, prepend};
 use crate::mode::Mode;
 
@@ -48,7 +49,7 @@ struct Probe {
 pub fn prepare(mode: &Mode) {
     let mut path = OsString::new();
     Image::each(|image| {
-        if image.extent().contains(&super::own_image().start) {
+        if image.extent().contains(&own_image().start) {
             path = OsStr::from_bytes(image.path.to_bytes()).into();
         }
     });

@@ -1,111 +1,127 @@
-//! Every call of a redirected driver function arrives here.
+//! Every call of a redirected driver function arrives here, and those of the program's go to the tool.
 
-use crate::probe::api::functions::{self, Function};
-use crate::probe::api::{Call, Effect, Kind, STARTED, Thread, libraries};
-use crate::probe::exit::fence::{Admission, Fence};
-use crate::probe::exit::language::python;
-use crate::probe::exit::observer::OBSERVER;
-use crate::probe::thunk::Arguments;
-use crate::probe::{exit, tracker};
+use std::ffi::{CString, c_int};
+use std::io;
+use std::sync::OnceLock;
 
-pub(crate) fn dispatch(number: u16, args: &mut Arguments) -> usize {
+use lastcall_protect::hooks;
+use lastcall_protect::inject::{AnyHook, Hook, Redirects, warn};
+
+use super::model::functions::{self, Function};
+use super::model::{Call, Effect, Model, Thread, libraries};
+use super::record::python;
+use super::scan::scan;
+use super::thunk::{self, Arguments};
+
+/// Is given each call that the program makes, and passes it on or answers it.
+pub type Tool = fn(&'static dyn Model, &mut Call<'_>, &Thread) -> usize;
+
+static TOOL: OnceLock<Tool> = OnceLock::new();
+
+hooks! {
+    static DESCRIBE: unsafe extern "C" fn(usize, *mut libc::Dl_info) -> c_int = "dladdr" => describe;
+    static DESCRIBE_MORE: unsafe extern "C" fn(usize, *mut libc::Dl_info, usize, c_int) -> c_int = "dladdr1" => describe_more;
+}
+
+pub static HOOKS: [&dyn AnyHook; 2] = [&DESCRIBE, &DESCRIBE_MORE];
+
+/// Redirects the functions of the drivers that are loaded. The caller installs [`HOOKS`], rebinds the
+/// images with `redirects`, and calls [`on_load`] for the libraries that come later.
+pub fn install(tool: Tool, redirects: &mut Redirects) -> io::Result<()> {
+    TOOL.get_or_init(|| tool);
+    thunk::set_handler(dispatch);
+    scan(redirects)
+}
+
+/// Nothing has bound to the new libraries yet, so there are no slots to change.
+pub fn on_load() {
+    if let Err(error) = scan(&mut Redirects::default()) {
+        warn(format_args!("its calls go unseen, since {error}"));
+    }
+}
+
+fn dispatch(number: u16, args: &mut Arguments) -> usize {
     let function = functions::get(number.into()).expect("a thunk is handed out with its entry");
     // SAFETY: these are a thunk's arguments, and the width is its function's.
     unsafe { args.read_stack(function.width) };
-    if function.is_routine()
-        && let Some(result) = pass_quickly(function, args)
-    {
-        return result;
-    }
-    dispatch_fully(number, function, args)
-}
-
-/// The way of nearly every call in a protected process. A launch through the CUDA runtime makes
-/// several, so each nanosecond here shows.
-#[inline]
-fn pass_quickly(function: &Function, args: &Arguments) -> Option<usize> {
-    Thread::with(|thread| {
-        let _pass = thread.is_programs_own().then(Fence::enter_if_open)??;
-        // SAFETY: these are the arguments that the caller meant for this function.
-        Some(thread.in_driver(function.signature.api, || unsafe { args.pass_to(function.real()) }))
-    })
-}
-
-#[inline(never)]
-fn dispatch_fully(number: u16, function: &'static Function, args: &mut Arguments) -> usize {
-    if function.note_call() {
+    let is_first_call = function.note_call();
+    if is_first_call {
         libraries::pin(function.real());
     }
-    let signature = &function.signature;
-    let mut call = Call { number, signature, args, is_moot: false, function };
+    let mut call = Call { number, signature: &function.signature, args, real: function.real() };
     Thread::with(|thread| {
-        if thread.is_vendor_code(call.return_address()) {
+        let Some(tool) = TOOL.get().filter(|_| !is_vendors(&call, thread)) else {
             return call.pass_on();
-        }
-        if signature.effect.is_inert() {
-            return forward(&mut call, thread);
-        }
-        STARTED.add(signature.api);
-        if !thread.is_watched.get() {
-            exit::watch_thread(thread);
-        }
-        let fence = if signature.api.is_driver() { Fence::for_call() } else { Fence::active() };
-        let is_observed = OBSERVER.get().is_some();
-        if makes_room_for_work(function) && (fence.is_some() || is_observed) {
-            python::watch(before_python_ends);
-        } else if function.is_plain && fence.is_some() && !is_observed {
-            function.set_routine();
-        }
-        match fence {
-            Some(fence) => forward_through(fence, &mut call, thread),
-            None => forward(&mut call, thread),
-        }
-    })
-}
-
-#[inline]
-fn forward_through(fence: &Fence, call: &mut Call<'_>, thread: &Thread) -> usize {
-    let Admission::Granted(_pass) = fence.admit(call, thread) else {
-        return call.answer(call.api().model().ended_code());
-    };
-    let result = forward(call, thread);
-    if thread.exiting.get() {
-        fence.exit_leaves_driver();
-    }
-    result
-}
-
-#[inline]
-fn forward(call: &mut Call<'_>, thread: &Thread) -> usize {
-    thread.in_driver(call.api(), || {
-        let result = match OBSERVER.get() {
-            Some(observer) => observer.call(call, thread),
-            None if call.function.is_plain && !call.is_moot => return call.pass_on(),
-            None if Fence::active().is_none() => call.pass_on(),
-            None => tracker::forward(call, None),
         };
-        if call.signature.effect.is_lookup() && call.succeeded(result) {
-            return call.api().model().wrap_lookup(call, result);
+        let effect = call.effect();
+        if !effect.is_inert() {
+            call.api().is_started.raise();
+        }
+        // A host may start Python at any time, so each new context or queue is an occasion to look.
+        if is_first_call || matches!(effect, Effect::Create(kind) if kind.takes_work) {
+            python::watch();
+        }
+        let result = thread.in_driver(call.api(), || tool(function.model, &mut call, thread));
+        if matches!(effect, Effect::Lookup { .. }) && call.succeeded(result) {
+            return thread.in_driver(call.api(), || function.model.wrap_lookup(&call, result));
         }
         result
     })
 }
 
-/// A host may start Python at any time, so each new context is an occasion to look for it. Level
-/// Zero has a default context, so there a command list is one too.
-fn makes_room_for_work(function: &Function) -> bool {
-    matches!(
-        function.signature.effect,
-        Effect::Create(Kind::ClContext | Kind::CuContext | Kind::ZeContext | Kind::ZeList)
-            | Effect::CuRetainPrimary
-    )
+/// Whether a call is the vendor's own. A driver's threads may come from a pool that the program
+/// shares, so being on one does not settle it.
+#[inline]
+fn is_vendors(call: &Call<'_>, thread: &Thread) -> bool {
+    thread.inside.get().is_some()
+        || thread.works_for_driver()
+            && libraries::vendor_of(call.args.caller.return_address).is_some()
 }
 
-fn before_python_ends() {
-    if let Some(fence) = Fence::active() {
-        fence.pause();
+/// Programs find a toolkit's folder by asking which file one of its functions is in.
+unsafe extern "C" fn describe(address: usize, info: *mut libc::Dl_info) -> c_int {
+    // SAFETY: this is the caller's own call, about its function's real address.
+    unsafe { as_without_thunk(address, info, |address| DESCRIBE.original()(address, info)) }
+}
+
+unsafe extern "C" fn describe_more(
+    address: usize,
+    info: *mut libc::Dl_info,
+    more: usize,
+    what: c_int,
+) -> c_int {
+    // SAFETY: as in `describe`.
+    unsafe {
+        as_without_thunk(address, info, |address| {
+            DESCRIBE_MORE.original()(address, info, more, what)
+        })
     }
-    if let Some(observer) = OBSERVER.get() {
-        observer.python_ends();
+}
+
+/// # Safety
+///
+/// `ask` must fill `info` unless it returns zero.
+unsafe fn as_without_thunk(
+    address: usize,
+    info: *mut libc::Dl_info,
+    ask: impl FnOnce(usize) -> c_int,
+) -> c_int {
+    static NAMES: [OnceLock<CString>; thunk::COUNT] = [const { OnceLock::new() }; _];
+    let entry = |number| Some((number, functions::get(number)?));
+    let Some((number, function)): Option<(_, &Function)> = thunk::number(address).and_then(entry)
+    else {
+        return ask(address);
+    };
+    let is_found = ask(function.real());
+    let name = function.signature.name;
+    // The library's symbol leads to the thunk now, so the dynamic linker finds none at the function.
+    if is_found != 0 && !name.is_looked_up {
+        let text = NAMES[number].get_or_init(|| CString::new(name.text).unwrap_or_default());
+        // SAFETY: the caller vouches for `info`.
+        unsafe {
+            (*info).dli_sname = text.as_ptr();
+            (*info).dli_saddr = thunk::address(number) as *mut _;
+        }
     }
+    is_found
 }

@@ -1,23 +1,34 @@
 //! The part of `lastcall` that runs inside the program, where the command's file is preloaded.
 //!
-//! `lastcall-protect` redirects the drivers' calls, and is all that `lastcall run` needs. For
-//! `lastcall check`, [`watch`] observes those calls.
+//! From the bottom up:
+//!
+//! - `thunk` catches a call of a driver function, whatever its type.
+//! - `record` writes the ledger, and knows no API.
+//! - `model` is what an API is described with, and `api` has a folder for each.
+//! - `scan` finds the drivers, and `dispatch` hands the program's calls of them to one tool.
+//! - `watch` is the tool of `lastcall check`. `exit` tells it of each step of the exit.
 
 pub mod api;
 mod children;
 mod dispatch;
-pub mod exit;
-mod hooks;
+pub mod drain;
+mod exit;
+pub mod model;
+mod record;
+mod scan;
+mod threads;
 pub mod thunk;
-mod tracker;
 mod watch;
 
-use std::ops::Range;
+use std::io;
+use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::probe::exit::install::{self, Purpose};
-use lastcall_protect::inject::{AnyHook, warn};
+use lastcall_protect::inject::{Image, Redirects};
+use lastcall_protect::install::{self, Purpose};
 
+use self::record::file;
+pub use self::record::python::on_end as on_python_end;
 use crate::mode::Mode;
 
 /// Read before `main`, so that the program's changes to its environment do not matter.
@@ -29,7 +40,7 @@ static MODE: OnceLock<Mode> = OnceLock::new();
 pub fn start() {
     // SAFETY: the call has no precondition.
     let executable = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
-    if MODE.get().is_some() || own_image().contains(&executable) {
+    if MODE.get().is_some() || record::stack::own_image().contains(&executable) {
         return;
     }
     // Until libc's own constructor has run, the environment seems empty.
@@ -40,39 +51,42 @@ pub fn start() {
     if install::is_installed() {
         return;
     }
-    watch::prepare_unwinder();
+    record::prepare_unwinder();
     children::prepare(mode);
-    let mut hooks: Vec<&dyn AnyHook> = [&hooks::ALWAYS[..], &children::HOOKS].concat();
-    let purpose = match *mode {
-        Mode::Run { deadline } => Purpose::Protect { deadline },
-        Mode::Check { .. } => {
-            watch::read_environment();
-            hooks.extend(hooks::FOR_CHECK);
-            Purpose::Observe(&watch::Watcher)
+    // SAFETY: the first call that gets here comes before the constructors, on the only thread.
+    let outcome = unsafe {
+        match *mode {
+            Mode::Run { deadline } => {
+                install::preloaded(Purpose::Protect { deadline }, &children::HOOKS)
+                    .map_err(|error| error.to_string())
+            }
+            Mode::Check { ref folder } => start_check(folder).map_err(|error| {
+                format!("the system does not let this process redirect its driver calls: {error}")
+            }),
         }
     };
-    // SAFETY: the first call that gets here comes before the constructors, on the only thread.
-    if let Err(error) = unsafe { install::preloaded(purpose, &hooks) } {
-        report_unseen(&error.to_string());
+    if let Err(why) = outcome {
+        file::report_unseen(&why);
     }
 }
 
-/// Says that this process goes without the probe.
-fn report_unseen(why: &str) {
-    match MODE.get() {
-        Some(Mode::Check { folder }) if crate::unseen::send(folder, why).is_ok() => {}
-        Some(Mode::Check { .. }) => {
-            warn(format_args!("process {} goes unchecked: {why}", std::process::id()));
-        }
-        _ => warn(format_args!("process {} goes unprotected: {why}", std::process::id())),
+/// # Safety
+///
+/// The process must be starting: it has one thread, and has run no constructor that calls a driver.
+unsafe fn start_check(folder: &Path) -> io::Result<()> {
+    file::use_folder(folder);
+    threads::watch_forks();
+    let mut redirects = Redirects::default();
+    let hooks =
+        [&children::HOOKS[..], &dispatch::HOOKS, &threads::HOOKS, &watch::HOOKS, &exit::HOOKS];
+    for hook in hooks.concat() {
+        hook.install(&mut redirects)?;
     }
-}
-
-/// The addresses that this copy of the probe occupies.
-fn own_image() -> Range<usize> {
-    unsafe extern "C" {
-        static __ehdr_start: u8;
-        static _end: u8;
-    }
-    (&raw const __ehdr_start).addr()..(&raw const _end).addr()
+    // SAFETY: the caller keeps other threads out.
+    unsafe { exit::install(&mut redirects)? };
+    dispatch::install(watch::call, &mut redirects)?;
+    // SAFETY: on this thread, code runs only once all is relocated. Each target is a hook or a thunk.
+    Image::find(|image| unsafe { redirects.rebind(image) }.err()).map_or(Ok(()), Err)?;
+    watch::start();
+    Ok(())
 }

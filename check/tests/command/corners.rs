@@ -69,7 +69,7 @@ fn graphs_virtual_memory_and_textures_can_leak(driver: &Driver) {
     let checked = check_cuda(driver, "leaks_all");
     let kinds =
         Vec::from_iter(checked.findings("leak").iter().map(|it| it["object"]["kind"].clone()));
-    let expected = ["graph", "executable graph", "physical allocation", "address range", "texture"];
+    let expected = ["physical allocation", "graph", "executable graph", "address range", "texture"];
     assert_eq!(kinds, expected, "{checked}");
 }
 

@@ -33,8 +33,8 @@ fn timeline_has_handlers_calls_and_the_crash_in_order(driver: &Driver) {
         &[
             "lastcall: the exit of process",
             "exit begins",
-            "the vendor's exit handlers begin",
-            "of libcuda.so.1, of CUDA's vendor",
+            "the driver begins to shut down",
+            "of libcuda.so.1, which is part of CUDA",
             "of static_owner: the destructor of field",
             "late-call: cudaFree at field (static_owner.cpp:",
             "killed by SIGABRT",

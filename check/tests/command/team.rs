@@ -40,7 +40,7 @@ fn leaks_are_kept_lost_or_piled_up(driver: &Driver) {
     found.sort();
     assert_eq!(found, ["1 \"lost\"", "10 \"piled-up\"", "9 \"kept\""], "{checked}");
     checked.assert_opens_with(&["10 CUDA memory objects", "piled-up]"]);
-    let summary = "\n  cuda: 10 piled-up, 1 lost, 9 kept; 1280 bytes\n";
+    let summary = "\n  cuda: 10 piled-up, 1 lost, 9 kept; 1.2 KiB\n";
     assert!(checked.finished.stderr.contains(summary), "{checked}");
 }
 
@@ -164,7 +164,19 @@ fn sarif_points_at_the_users_line(driver: &Driver) {
         (&json!("2.1.0"), &json!("double-release"))
     );
     let line = line_of("cuda.h", "return cuMemFree_v2");
-    let place = json!({ "artifactLocation": { "uri": "programs/cuda.h" }, "region": { "startLine": line } });
-    assert_eq!(result["locations"][0]["physicalLocation"], place);
+    let place = &result["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "programs/cuda.h");
+    let length = fs::read_to_string(folder).unwrap().lines().nth(line - 1).unwrap().len();
+    let region =
+        json!({ "startLine": line, "startColumn": 1, "endLine": line, "endColumn": length + 1 });
+    assert_eq!(place["region"], region);
+    // GitHub's code scanning requires these too.
+    let rule = &document["runs"][0]["tool"]["driver"]["rules"][0];
+    assert!(
+        ["shortDescription", "fullDescription", "help"]
+            .iter()
+            .all(|it| rule[it]["text"].is_string())
+    );
+    assert!(document["$schema"].is_string());
     assert_eq!(result["relatedLocations"].as_array().unwrap().len(), 2);
 }

@@ -6,14 +6,16 @@
 
 mod declarations;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
 use lastcall_check::MOST_WORDS;
-use lastcall_check::api::cuda::HEADER_VERSION;
-use lastcall_check::api::{Api, Arg, Effect, Kind, Name, Signature};
+use lastcall_check::api::cuda::{HEADER_VERSION, kinds as cuda};
+use lastcall_check::api::opencl::kinds as opencl;
+use lastcall_check::api::{self, MODELS};
+use lastcall_check::model::{Arg, Effect, Kind, Model, Name, Returns, Signature};
 use testkit::Trial;
 
 use self::declarations::Declaration;
@@ -78,7 +80,7 @@ const ENDING_WORDS: &[&str] = &[
     "Terminate",
 ];
 
-/// Calls with such a word that must reach the driver however late they come.
+/// Calls with such a word that give nothing back.
 const NO_RELEASES: &[&str] = &[
     // These end nothing.
     "cuCtxResetPersistingL2Cache",
@@ -99,6 +101,9 @@ const NO_RELEASES: &[&str] = &[
 
 /// Calls that write a handle or an address of something that exists, or that read a list of them.
 const NO_MAKERS: &[&str] = &[
+    "clEnqueueWaitForEvents",
+    "cuCtxGetCurrent",
+    "cuCtxPopCurrent",
     "cuStreamGetCtx",
     "cuModuleGetGlobal",
     "cuLibraryGetGlobal",
@@ -134,105 +139,104 @@ const NO_MAKERS: &[&str] = &[
 
 type Functions = BTreeMap<String, Declaration>;
 
-static CUDA: LazyLock<Functions> = LazyLock::new(|| {
-    let source = format!("{CUDA_SOURCE}_Static_assert(CUDA_VERSION == {HEADER_VERSION}, \"\");");
-    let mut all = declarations::read(&source, &headers(Api::Cuda), "cu");
-    all.retain(|name, _| !name.ends_with("_ptsz") && !name.ends_with("_ptds"));
-    all
-});
-
-/// The calls that record a command buffer are provisional, and have changed their arguments.
-static OPENCL: LazyLock<Functions> = LazyLock::new(|| {
-    let mut all = declarations::read(OPENCL_SOURCE, &headers(Api::OpenCl), "cl");
-    let left_out = ["clCommand", "clUpdateMutableCommands", "clLogMessages", "clIcd"];
-    all.retain(|name, _| !left_out.iter().any(|prefix| name.starts_with(prefix)));
-    all
-});
-
-static LEVEL_ZERO: LazyLock<Functions> =
-    LazyLock::new(|| declarations::read(LEVEL_ZERO_SOURCE, &headers(Api::LevelZero), "ze"));
-
-static NVRTC: LazyLock<Functions> =
-    LazyLock::new(|| declarations::read("#include <nvrtc.h>", &headers(Api::Nvrtc), "nvrtc"));
-
-fn headers(api: Api) -> PathBuf {
-    let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
-    let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
-    match api {
-        Api::Cuda => cache.join(format!("lastcall/cuda-headers-{HEADER_VERSION}/include")),
-        Api::OpenCl => ".".into(),
-        Api::LevelZero => cache.join("lastcall/level-zero/usr/include"),
-        Api::Nvrtc => {
-            Path::new(&env::var_os("CUDA_PATH").unwrap_or("/usr/local/cuda".into())).join("include")
-        }
-    }
+/// An API, and how to read its headers.
+struct Api {
+    model: &'static dyn Model,
+    /// Its folder in `src/probe/api`.
+    folder: &'static str,
+    include: PathBuf,
+    declared: LazyLock<Functions, Box<dyn FnOnce() -> Functions + Send>>,
 }
 
-fn declared(api: Api) -> &'static Functions {
-    match api {
-        Api::Cuda => &CUDA,
-        Api::OpenCl => &OPENCL,
-        Api::LevelZero => &LEVEL_ZERO,
-        Api::Nvrtc => &NVRTC,
+impl Api {
+    fn new(
+        model: &'static dyn Model,
+        folder: &'static str,
+        include: PathBuf,
+        (source, prefix): (String, &'static str),
+        is_left_out: fn(&str) -> bool,
+    ) -> Self {
+        let headers = include.clone();
+        let read = move || {
+            let mut all = declarations::read(&source, &headers, prefix);
+            all.retain(|name, _| !is_left_out(name));
+            all
+        };
+        Self { model, folder, include, declared: LazyLock::new(Box::new(read)) }
     }
-}
 
-/// Each listed function that the headers have, with its name's base and what the model says of it.
-fn described(api: Api) -> impl Iterator<Item = (&'static str, &'static Declaration, Signature)> {
-    api.model().widths().rows().iter().filter_map(move |&(name, _)| {
-        let base = name.split('_').next().unwrap();
-        Some((base, declared(api).get(name)?, api.model().describe(Name::exported(name))))
-    })
+    fn all() -> [Self; 4] {
+        let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
+        let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("lastcall");
+        let toolkit = PathBuf::from(env::var_os("CUDA_PATH").unwrap_or("/usr/local/cuda".into()));
+        let cuda = format!("{CUDA_SOURCE}_Static_assert(CUDA_VERSION == {HEADER_VERSION}, \"\");");
+        [
+            Self::new(
+                &api::cuda::Cuda,
+                "cuda",
+                cache.join(format!("cuda-headers-{HEADER_VERSION}/include")),
+                (cuda, "cu"),
+                |name| name.ends_with("_ptsz") || name.ends_with("_ptds"),
+            ),
+            // The calls that record a command buffer are provisional, and have changed their arguments.
+            Self::new(
+                &api::opencl::OpenCl,
+                "opencl",
+                ".".into(),
+                (OPENCL_SOURCE.into(), "cl"),
+                |name| {
+                    let left_out =
+                        ["clCommand", "clUpdateMutableCommands", "clLogMessages", "clIcd"];
+                    left_out.iter().any(|prefix| name.starts_with(prefix))
+                },
+            ),
+            Self::new(
+                &api::level_zero::LevelZero,
+                "level_zero",
+                cache.join("level-zero/usr/include"),
+                (LEVEL_ZERO_SOURCE.into(), "ze"),
+                |_| false,
+            ),
+            Self::new(
+                &api::nvrtc::Nvrtc,
+                "nvrtc",
+                toolkit.join("include"),
+                ("#include <nvrtc.h>".into(), "nvrtc"),
+                |_| false,
+            ),
+        ]
+    }
+
+    /// Each listed function that the headers have, with what the model says of it.
+    fn described(&self) -> impl Iterator<Item = (&'static str, &Declaration, Signature)> {
+        self.model.api().widths.rows().iter().filter_map(|&(name, _)| {
+            let signature = self.model.describe(Name::exported(name));
+            Some((signature.base_name, self.declared.get(name)?, signature))
+        })
+    }
+
+    fn kinds(&self) -> BTreeSet<&'static Kind> {
+        let made = |(_, _, signature): (_, _, Signature)| match signature.effect {
+            Effect::Create(kind) => Some(kind),
+            _ => None,
+        };
+        self.described().filter_map(made).collect()
+    }
 }
 
 /// Whether a parameter of this type is a handle of this kind.
-fn is_handle(kind: Kind, type_name: &str) -> bool {
-    let expected = match kind {
-        Kind::ClContext => "cl_context",
-        Kind::ClQueue => "cl_command_queue",
-        Kind::ClProgram => "cl_program",
-        Kind::ClKernel => "cl_kernel",
-        Kind::ClMemory => "cl_mem",
-        Kind::ClSampler => "cl_sampler",
-        Kind::ClEvent => "cl_event",
-        Kind::CuContext => "CUcontext",
-        Kind::CuStream => "CUstream",
-        Kind::CuModule => "CUmodule",
-        Kind::CuLibrary => "CUlibrary",
-        Kind::CuFunction => "CUfunction",
-        Kind::CuKernel => "CUkernel",
-        Kind::CuMemory | Kind::CuAddressRange | Kind::CuIpcMemory => "CUdeviceptr",
-        Kind::CuGraph => "CUgraph",
-        Kind::CuGraphExec => "CUgraphExec",
-        Kind::CuPhysicalMemory => "CUmemGenericAllocationHandle",
-        Kind::CuTexture => "CUtexObject",
-        Kind::CuSurface => "CUsurfObject",
-        Kind::CuHostMemory | Kind::ClSharedMemory | Kind::ZeMemory => "void *",
-        Kind::CuArray => "CUarray",
-        Kind::CuEvent => "CUevent",
-        Kind::ZeContext => "ze_context_handle_t",
-        Kind::ZeQueue => "ze_command_queue_handle_t",
-        Kind::ZeList => "ze_command_list_handle_t",
-        Kind::ZeModule => "ze_module_handle_t",
-        Kind::ZeKernel => "ze_kernel_handle_t",
-        Kind::ZeImage => "ze_image_handle_t",
-        Kind::ZeSampler => "ze_sampler_handle_t",
-        Kind::ZeEventPool => "ze_event_pool_handle_t",
-        Kind::ZeFence => "ze_fence_handle_t",
-        Kind::ZeEvent => "ze_event_handle_t",
-        Kind::ZePhysicalMemory => "ze_physical_mem_handle_t",
-    };
-    type_name.trim_end_matches("_v1") == expected
+fn is_handle(kind: &Kind, type_name: &str) -> bool {
+    type_name.trim_end_matches("_v1") == kind.c_type
 }
 
-fn points_to_handle(kind: Kind, type_name: &str) -> bool {
+fn points_to_handle(kind: &Kind, type_name: &str) -> bool {
     type_name.strip_suffix('*').is_some_and(|pointee| is_handle(kind, pointee.trim_end()))
 }
 
-fn widths_are_those_of_the_headers(api: Api) -> Vec<String> {
-    let all = declared(api).iter();
+fn widths_are_those_of_the_headers(api: &Api) -> Vec<String> {
+    let all = api.declared.iter();
     if env::var_os("LASTCALL_TEST_REWRITE").is_some() {
-        let folder = api.model().name().to_lowercase().replace(' ', "_");
+        let folder = api.folder;
         let text: String =
             all.map(|(name, it)| format!("{name} {}\n", it.listed_widths())).collect();
         fs::write(
@@ -242,12 +246,12 @@ fn widths_are_those_of_the_headers(api: Api) -> Vec<String> {
         .unwrap();
         return Vec::new();
     }
-    let listed = api.model().widths().rows();
-    assert!(listed.is_sorted() && declared(api).len() > 20);
+    let listed = api.model.api().widths.rows();
+    assert!(listed.is_sorted() && api.declared.len() > 20);
     let listed: BTreeMap<_, _> = listed.iter().copied().collect();
     // The system's headers may have newer extensions, whose names end in capitals.
     let may_be_missing =
-        |name: &str| api == Api::OpenCl && name.ends_with(['R', 'T', 'L', 'M', 'G']);
+        |name: &str| api.model.api() == &opencl::API && name.ends_with(['R', 'T', 'L', 'M', 'G']);
     let is_wrong = |name: &str, width| match listed.get(name) {
         Some(&listed) => listed != width || width > MOST_WORDS,
         None => !may_be_missing(name),
@@ -257,59 +261,63 @@ fn widths_are_those_of_the_headers(api: Api) -> Vec<String> {
         .collect()
 }
 
-fn roles_fit_the_parameters(api: Api) -> Vec<String> {
+fn roles_fit_the_parameters(api: &Api) -> Vec<String> {
     let mut problems = Vec::new();
-    for (name, declaration, signature) in described(api) {
-        for (index, &role) in signature.args.iter().enumerate() {
+    for (name, declaration, signature) in api.described() {
+        for (index, &(parameter, role)) in signature.parameters.iter().enumerate() {
             let type_name = declaration.parameters.get(index).map_or("nothing", String::as_str);
             let fits = match role {
                 Arg::Other => type_name != "nothing",
-                Arg::Handle(kind) | Arg::Work(kind) => is_handle(kind, type_name),
+                Arg::Handle(kind) | Arg::Work(kind) | Arg::Address(kind) => {
+                    is_handle(kind, type_name)
+                }
                 Arg::Handles(kind) => {
                     points_to_handle(kind, type_name)
                         && ["cl_uint", "uint32_t"].contains(&&*declaration.parameters[index - 1])
                 }
-                Arg::Address if api == Api::LevelZero => is_handle(Kind::ZeMemory, type_name),
-                Arg::Address => is_handle(Kind::CuMemory, type_name),
-                Arg::Out => match signature.effect {
-                    Effect::Create(kind) => points_to_handle(kind, type_name),
-                    _ => Kind::ALL.iter().any(|&kind| points_to_handle(kind, type_name)),
-                },
-                Arg::EventOut => type_name == "cl_event *",
+                Arg::Out => {
+                    matches!(signature.effect, Effect::Create(kind) if points_to_handle(kind, type_name))
+                }
+                Arg::EventOut(kind) => points_to_handle(kind, type_name),
                 Arg::Status => type_name == "cl_int *",
-                Arg::Name => type_name == "char *",
+                Arg::Symbol => type_name == "char *",
                 Arg::Bytes => type_name == "size_t",
                 Arg::Blocking => type_name == "cl_bool",
-                Arg::Callback | Arg::Notify => {
+                Arg::Callback(_) => {
                     let is_function = type_name.contains("(*)")
                         || ["CUhostFn", "CUstreamCallback"].contains(&type_name);
                     is_function && declaration.parameters[index + 1] == "void *"
                 }
             };
             if !fits {
-                problems.push(format!("{name}: argument {index} is {type_name}, not {role:?}"));
+                problems.push(format!("{name}: `{parameter}` is {type_name}, not {role:?}"));
             }
         }
-        let returns_status = ["CUresult", "cl_int", "ze_result_t", "nvrtcResult", "void"]
-            .contains(&declaration.result.as_str());
-        if signature.returns_pointer == returns_status {
+        let returns = match declaration.result.as_str() {
+            "CUresult" | "cl_int" | "ze_result_t" | "nvrtcResult" => Returns::Status,
+            "void" => Returns::Nothing,
+            _ => Returns::Pointer,
+        };
+        if signature.returns != returns {
             problems.push(format!("{name} returns {}", declaration.result));
         }
     }
     problems
 }
 
-/// A handle that ends unseen would be used by the drain, and a late release would fail.
-fn every_call_that_ends_something_is_a_release(api: Api) -> Vec<String> {
+/// A handle that ends unseen would be used by the drain.
+fn every_call_that_ends_something_is_a_release(api: &Api) -> Vec<String> {
+    let kinds = api.kinds();
     let mut problems = Vec::new();
-    for (name, declaration, signature) in described(api) {
+    for (name, declaration, signature) in api.described() {
         let ends = ENDING_WORDS.iter().any(|word| name.contains(word))
             && !name.starts_with("clEnqueue")
             && !NO_RELEASES.contains(&name);
         let first = declaration.parameters.first().map_or("", String::as_str);
-        // The drain calls the driver with handles of these kinds.
-        let drained = [Kind::CuContext, Kind::CuStream, Kind::ClQueue, Kind::ZeQueue, Kind::ZeList];
-        let is_right = match drained.into_iter().find(|&kind| is_handle(kind, first)) {
+        // The drain calls the driver with the handles of queues, and of CUDA's contexts.
+        let is_drained =
+            |kind: &&&Kind| kind.takes_work && (kind.noun != "context" || ***kind == cuda::CONTEXT);
+        let is_right = match kinds.iter().filter(is_drained).find(|kind| is_handle(kind, first)) {
             Some(kind) => signature.effect == Effect::Release(kind),
             None => signature.effect.is_release(),
         };
@@ -321,34 +329,34 @@ fn every_call_that_ends_something_is_a_release(api: Api) -> Vec<String> {
 }
 
 /// An object that is made unseen at a dead one's address would be taken for that one.
-fn every_call_that_makes_an_object_says_so(api: Api) -> Vec<String> {
+fn every_call_that_makes_an_object_says_so(api: &Api) -> Vec<String> {
+    let mut kinds = api.kinds();
+    kinds.retain(|&kind| *kind != cuda::HOST_MEMORY && !kind.is_only_counted);
     let mut problems = Vec::new();
-    for (name, declaration, signature) in described(api) {
-        for &kind in Kind::ALL.iter().filter(|&&kind| {
-            kind.api() == api && kind != Kind::CuHostMemory && !kind.is_only_counted()
-        }) {
+    for (name, declaration, signature) in api.described() {
+        for &kind in &kinds {
             let last = declaration.parameters.last().map_or("", String::as_str);
-            let makes = match api {
-                Api::Cuda | Api::LevelZero | Api::Nvrtc => {
-                    declaration.parameters.iter().any(|it| points_to_handle(kind, it))
-                }
-                Api::OpenCl => {
-                    is_handle(kind, &declaration.result)
-                        || name.starts_with("clEnqueue")
-                            && kind == Kind::ClEvent
-                            && last == "cl_event *"
-                }
+            let makes = if api.model.api() == &opencl::API {
+                is_handle(kind, &declaration.result)
+                    || name.starts_with("clEnqueue")
+                        && *kind == opencl::EVENT
+                        && last == "cl_event *"
+            } else {
+                declaration.parameters.iter().any(|it| points_to_handle(kind, it))
             };
             let says_so = match signature.effect {
-                _ if kind == Kind::ClEvent && signature.args.contains(&Arg::EventOut) => true,
-                Effect::Create(Kind::CuAddressRange | Kind::CuIpcMemory) => kind == Kind::CuMemory,
+                _ if signature.parameters.iter().any(|it| it.1 == Arg::EventOut(kind)) => true,
+                Effect::Create(made)
+                    if *made == cuda::ADDRESS_RANGE || *made == cuda::IPC_MEMORY =>
+                {
+                    *kind == cuda::MEMORY
+                }
                 Effect::Create(made) => made == kind,
                 Effect::CreateUntracked(kinds) => kinds.contains(&kind),
-                Effect::CuRetainPrimary | Effect::CuBind | Effect::ClCloneKernel => true,
-                _ => NO_MAKERS.contains(&name) || name == "clEnqueueWaitForEvents",
+                _ => NO_MAKERS.contains(&name),
             };
             if makes && !says_so {
-                problems.push(format!("{name} makes a {}", kind.text()));
+                problems.push(format!("{name} makes a {}", kind.noun));
             }
         }
     }
@@ -357,7 +365,7 @@ fn every_call_that_makes_an_object_says_so(api: Api) -> Vec<String> {
 
 fn main() {
     macro_rules! named {
-        ($($test:ident),*) => { [$((stringify!($test), $test as fn(Api) -> Vec<String>)),*] };
+        ($($test:ident),*) => { [$((stringify!($test), $test as fn(&Api) -> Vec<String>)),*] };
     }
     let tests = named![
         widths_are_those_of_the_headers,
@@ -365,14 +373,16 @@ fn main() {
         every_call_that_ends_something_is_a_release,
         every_call_that_makes_an_object_says_so
     ];
+    let apis = Box::leak(Box::new(Api::all()));
+    assert_eq!(apis.len(), MODELS.len(), "every API is held against its headers");
     let mut trials = Vec::new();
-    for api in Api::ALL {
+    for api in &*apis {
         for (name, test) in tests {
-            let trial = Trial::test(format!("{api:?}::{name}"), move || {
+            let trial = Trial::test(format!("{}::{name}", api.folder), move || {
                 let problems = test(api);
                 if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
             });
-            trials.push(trial.with_ignored_flag(!headers(api).exists()));
+            trials.push(trial.with_ignored_flag(!api.include.exists()));
         }
     }
     testkit::run_trials(trials)

@@ -1,242 +1,218 @@
-//! Follows a process through `exit`, and postpones the vendor's part of it.
+//! Follows a process through `exit` for `lastcall check`, and changes nothing of its order.
 //!
 //! glibc runs the exiting thread's thread-local destructors, then exit handlers and static
-//! destructors, newest first, then ELF destructors, the executable's first. Other threads keep
-//! running throughout. In a protected process the vendor's handlers wait until the first of the
-//! vendor's own ELF destructors is due, and then run in their order or not at all.
+//! destructors, newest first, then ELF destructors, the executable's first. Until a driver is loaded
+//! the hooks allocate nothing, because allocators call them too.
 
-mod error;
-pub mod fence;
-mod hooks;
-pub mod install;
-pub mod language;
-pub mod observer;
-
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::sync::{Mutex, OnceLock};
 use std::{io, ptr};
 
-use crate::probe::api::{Api, ApiSet, INHERITED, STARTED, Thread, libraries};
-use crate::probe::exit::fence::Fence;
-use crate::probe::exit::observer::{OBSERVER, Phase};
-use lastcall_protect::inject::{Destructors, Image, lock};
+use lastcall_protect::inject::{AnyHook, Destructors, Hook, Image, Redirects, loader};
+use lastcall_protect::{hooks, with_return_address};
 
-pub(crate) type Destructor = unsafe extern "C-unwind" fn(*mut c_void);
-pub(crate) type Register = unsafe extern "C" fn(Destructor, *mut c_void, usize) -> c_int;
+use super::dispatch;
+use super::model::{Api, Thread, libraries};
+use super::record::python;
+use super::record::stack::own_image;
+use super::watch::ending::{self, ExitHandler};
+use super::watch::note_thread_local;
 
-/// libc's own functions for an exit handler and for a thread-local destructor. The latter cannot be
-/// linked to, since glibc 2.17 lacks it and the C library loads there.
-static REGISTER: OnceLock<(Register, Register)> = OnceLock::new();
-static PHASE: AtomicU8 = AtomicU8::new(Phase::Running as u8);
-/// The APIs whose vendor's exit handlers have begun.
-static LATE: ApiSet = ApiSet::new();
-static FROM_DRIVER: AtomicBool = AtomicBool::new(false);
-static POSTPONED: Mutex<Vec<Handler>> = Mutex::new(Vec::new());
-static PROGRAM_DESTRUCTORS: OnceLock<Destructors> = OnceLock::new();
-static VENDOR_DESTRUCTORS: Mutex<Vec<Destructors>> = Mutex::new(Vec::new());
+type Destructor = unsafe extern "C-unwind" fn(*mut c_void);
+type Register = unsafe extern "C" fn(Destructor, *mut c_void, usize) -> c_int;
+type Main = unsafe extern "C-unwind" fn(c_int, usize, usize) -> c_int;
+type StartMain =
+    unsafe extern "C-unwind" fn(Main, c_int, usize, usize, usize, usize, usize) -> c_int;
 
-/// An exit handler or a thread-local destructor of the vendor's.
-pub(crate) struct Handler {
-    pub api: Api,
-    pub image: usize,
-    pub function: Destructor,
-    pub argument: usize,
+hooks! {
+    static START_MAIN: StartMain = "__libc_start_main" => start_main;
+    static EXIT: unsafe extern "C-unwind" fn(c_int) -> ! = "exit" => exit;
+    static AT_EXIT: Register = "__cxa_atexit" => at_exit;
+    static AT_THREAD_EXIT: Register = "__cxa_thread_atexit_impl" => at_thread_exit;
+    static FINALIZE: unsafe extern "C-unwind" fn(usize) = "__cxa_finalize" => finalize;
+    static EXIT_THREAD: unsafe extern "C-unwind" fn(usize) -> ! = "pthread_exit" => exit_thread;
 }
 
-impl Handler {
-    fn run(self) {
-        // SAFETY: the vendor registered this call, and it is made once.
-        let call = || unsafe { (self.function)(self.argument as *mut c_void) };
-        Thread::with(|thread| thread.in_driver(self.api, call));
+pub static HOOKS: [&dyn AnyHook; 5] = [&START_MAIN, &EXIT, &AT_EXIT, &AT_THREAD_EXIT, &EXIT_THREAD];
+
+thread_local! {
+    /// Whether the thread is running the exit handlers of one library, as `dlclose` does.
+    static IS_UNLOADING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A handler or a thread-local destructor, and the API whose vendor it belongs to.
+#[derive(Clone, Copy)]
+struct Registered {
+    function: Destructor,
+    handler: ExitHandler,
+    api: Option<&'static Api>,
+}
+
+impl Registered {
+    fn new(function: Destructor, argument: *mut c_void, image: usize, caller: usize) -> Self {
+        let api = libraries::owner_of_handler(image);
+        let vendor = api.map(|api| api.name);
+        let handler = ExitHandler {
+            function: function as usize,
+            argument: argument as usize,
+            image,
+            caller,
+            vendor,
+        };
+        Self { function, handler, api }
+    }
+
+    fn run(&self) {
+        // SAFETY: the program registered this call, and libc asks for it once.
+        let call = || unsafe { (self.function)(self.handler.argument as *mut c_void) };
+        match self.api {
+            Some(api) => Thread::with(|thread| thread.in_driver(api, call)),
+            None => call(),
+        }
     }
 }
 
-pub fn phase() -> Phase {
-    Phase::ALL[usize::from(PHASE.load(Relaxed))]
-}
-
-pub fn is_late(api: Api) -> bool {
-    LATE.has(api)
-}
-
-/// Whether `exit` was called from a callback, or from a signal handler that interrupted a driver.
-/// The driver may then hold its locks, or be waiting for the very thread that is exiting.
-pub fn began_in_driver() -> bool {
-    FROM_DRIVER.load(Relaxed)
-}
-
-/// Whether protection is neither on already, nor out of reach as it is in a forked child.
-pub fn could_be_protected() -> bool {
-    Fence::active().is_none() && !INHERITED.any()
-}
-
-fn advance(phase: Phase) {
-    if PHASE.fetch_max(phase as u8, Relaxed) < phase as u8
-        && let Some(observer) = OBSERVER.get()
-    {
-        observer.phase_changed(phase);
-    }
-}
-
-/// Arranges to hear of the ELF destructors.
+/// Arranges to hear of new libraries and of the ELF destructors.
 ///
 /// # Safety
 ///
-/// The executable must have been relocated, and this is called once.
-pub(crate) unsafe fn watch_process(at_exit: Register, at_thread_exit: Register) -> io::Result<()> {
-    REGISTER.get_or_init(|| (at_exit, at_thread_exit));
+/// The process must have one thread, [`HOOKS`] must be installed, and this is called once.
+pub unsafe fn install(redirects: &mut Redirects) -> io::Result<()> {
+    static DESTRUCTORS: OnceLock<Destructors> = OnceLock::new();
     // SAFETY: the first image is the executable, and the list is kept for good.
     let found = Image::find(|image| Some(unsafe { Destructors::precede(image, elf_destructors) }));
     if let Some(destructors) = found.transpose()?.flatten() {
-        PROGRAM_DESTRUCTORS.get_or_init(|| destructors);
+        DESTRUCTORS.get_or_init(|| destructors);
     }
-    Ok(())
-}
-
-/// On the main thread, arranges to hear when `main` returns. libc's own call of `exit` there does not
-/// go through the symbol table, but nothing else runs that thread's thread-local destructors.
-#[cold]
-pub(crate) fn watch_thread(thread: &Thread) {
-    if let Some((_, at_thread_exit)) = REGISTER.get()
-        && !thread.is_watched.replace(true)
-        && thread.is_main()
-    {
-        // SAFETY: the function is in this image, which is pinned, and ignores its argument.
-        unsafe { at_thread_exit(main_thread_ends, ptr::null_mut(), own_address()) };
-    }
-}
-
-fn own_address() -> usize {
-    (&raw const PHASE).addr()
-}
-
-unsafe extern "C-unwind" fn main_thread_ends(_: *mut c_void) {
-    begin();
-}
-
-/// Exit begins on this thread. Each later step calls this too, since libc also calls `exit` unseen
-/// in `err` and the like, and since an exit handler may make the process's first driver call.
-pub fn begin() {
-    Thread::with(|thread| {
-        if !thread.exiting.replace(true) {
-            // The thread never returns to the driver, so its calls from here on are the program's.
-            if thread.inside.take().is_some() || thread.works_for_driver() {
-                FROM_DRIVER.store(true, Relaxed);
-            }
-            advance(Phase::Exiting);
-        }
-    });
-    if let Some(fence) = Fence::active() {
-        fence.close(began_in_driver());
-    }
-}
-
-fn vendor_handlers_begin(api: Api) {
-    if STARTED.has(api) && LATE.add(api) {
-        advance(Phase::VendorHandlers);
-        if let Some(observer) = OBSERVER.get() {
-            observer.vendor_handlers_begin(api);
-        }
-    }
-}
-
-/// libc is running one of the vendor's exit handlers.
-pub(crate) fn vendor_handler(handler: Handler) {
-    if Thread::with(|thread| thread.unloading.get()) {
-        return handler.run();
-    }
-    begin();
-    match Fence::active().filter(|_| STARTED.has(handler.api)) {
-        Some(fence) if !fence.has_ended() => {
-            fence.note_due(handler.api);
-            lock(&POSTPONED).push(handler);
-        }
-        Some(fence) if !fence.is_idle() => {}
-        _ => {
-            vendor_handlers_begin(handler.api);
-            handler.run();
-        }
-    }
-}
-
-/// libc is running one of the vendor's thread-local destructors.
-pub(crate) fn vendor_thread_local(handler: Handler) {
-    Thread::with(|thread| {
-        if thread.is_main() {
-            begin();
-        }
-        // Exit handlers run on this thread after its destructors, and may need what those destroy.
-        if !(thread.exiting.get() && Fence::active().is_some()) {
-            thread.locals_gone[handler.api as usize].set(true);
-            handler.run();
-        }
-    });
-}
-
-/// libc is about to run the exit handlers of the library that holds `image`, which is being unloaded
-/// or is at its ELF destructors.
-pub(crate) fn before_finalize(image: usize) {
-    let Some(fence) = Fence::active().filter(|_| phase() > Phase::Running) else { return };
-    // A library with no list of ELF destructors gave no earlier notice.
-    if phase() == Phase::ElfDestructors && libraries::vendor_of(image).is_some() {
-        end_drivers();
-    }
-    let due: Vec<_> = lock(&POSTPONED).extract_if(.., |handler| handler.image == image).collect();
-    if fence.is_idle() {
-        due.into_iter().for_each(Handler::run);
-    }
+    // SAFETY: the caller keeps other threads out.
+    unsafe { loader::watch(&FINALIZE, dispatch::on_load, redirects) }
 }
 
 extern "C-unwind" fn elf_destructors() {
     unsafe extern "C-unwind" fn finish(_: *mut c_void) {
-        end_drivers();
-        advance(Phase::Finished);
+        ending::elf_destructors_ended();
     }
+    ending::elf_destructors_begin();
+    // SAFETY: the function is in a pinned image. One handler runs all ELF destructors, and a handler
+    // that is added meanwhile runs next.
+    unsafe { AT_EXIT.original()(finish, ptr::null_mut(), 0) };
+}
 
-    begin();
-    if let Some(fence) = Fence::active() {
-        STARTED.iter().for_each(|api| fence.note_due(api));
-        precede_vendor_destructors();
+/// Sees `main` return, which is earlier than the first of its thread-local destructors.
+unsafe extern "C-unwind" fn start_main(
+    main: Main,
+    argc: c_int,
+    argv: usize,
+    init: usize,
+    fini: usize,
+    elf_destructors: usize,
+    stack_end: usize,
+) -> c_int {
+    static MAIN: OnceLock<Main> = OnceLock::new();
+    unsafe extern "C-unwind" fn run_main(argc: c_int, argv: usize, environment: usize) -> c_int {
+        // SAFETY: this is the program's `main`, with the arguments that libc meant for it.
+        let status = MAIN.get().map_or(0, |main| unsafe { main(argc, argv, environment) });
+        ending::begin();
+        status
+    }
+    MAIN.get_or_init(|| main);
+    // SAFETY: these are the caller's arguments, with a stand-in for `main`.
+    unsafe { START_MAIN.original()(run_main, argc, argv, init, fini, elf_destructors, stack_end) }
+}
+
+unsafe extern "C-unwind" fn exit(status: c_int) -> ! {
+    ending::begin();
+    // SAFETY: this is the caller's own call.
+    unsafe { EXIT.original()(status) }
+}
+
+/// `lastcall-shutdown` sets up exit triggers in any image that links it. In the command's, which is
+/// preloaded into programs, the guard has nothing to release and would write a second report.
+fn is_muted(function: Destructor, image: usize) -> bool {
+    image != 0 && own_image().contains(&(function as usize))
+}
+
+with_return_address!("C" fn at_exit(Destructor, *mut c_void, usize) -> c_int => at_exit_from);
+
+unsafe extern "C" fn at_exit_from(
+    function: Destructor,
+    argument: *mut c_void,
+    image: usize,
+    caller: usize,
+) -> c_int {
+    /// A table, since allocators register handlers too. Those that find no room are not wrapped.
+    static ALL: [OnceLock<Registered>; 1 << 16] = [const { OnceLock::new() }; _];
+    static USED: AtomicUsize = AtomicUsize::new(0);
+    unsafe extern "C-unwind" fn run(kept: *mut c_void) {
+        // SAFETY: libc was given this address of a static.
+        let registered = unsafe { &*kept.cast::<Registered>() };
+        if let Some(api) = registered.api.filter(|_| !IS_UNLOADING.get()) {
+            ending::driver_handlers_begin(api);
+        }
+        let outer = ending::handler_begins(registered.handler);
+        registered.run();
+        ending::handler_ended(outer);
+    }
+    if is_muted(function, image) {
+        return 0;
+    }
+    let (function, argument) = match ALL.get(USED.fetch_add(1, Relaxed)) {
+        Some(row) => {
+            let kept = row.get_or_init(|| Registered::new(function, argument, image, caller));
+            (run as Destructor, ptr::from_ref(kept).cast_mut().cast())
+        }
+        None => (function, argument),
+    };
+    // SAFETY: this is the caller's handler, or one that runs it.
+    unsafe { AT_EXIT.original()(function, argument, image) }
+}
+
+unsafe extern "C" fn at_thread_exit(
+    function: Destructor,
+    argument: *mut c_void,
+    image: usize,
+) -> c_int {
+    unsafe extern "C-unwind" fn run(boxed: *mut c_void) {
+        // SAFETY: the box was made below, and libc runs a destructor once.
+        let registered = *unsafe { Box::from_raw(boxed.cast::<Registered>()) };
+        Thread::with(|thread| {
+            if thread.is_main() {
+                ending::begin();
+            }
+            thread.locals_gone.set(thread.locals_gone.get().or(registered.api));
+        });
+        registered.run();
+    }
+    if is_muted(function, image) && Thread::with(Thread::is_main) {
+        return 0;
+    }
+    let registered = Registered::new(function, argument, image, 0);
+    let (function, argument) = if registered.api.is_some() {
+        (run as Destructor, Box::into_raw(Box::new(registered)).cast())
     } else {
-        // The vendor's ELF destructors come in no fixed order among the program's, so from here on
-        // every driver counts as gone, even one that registered no exit handler.
-        STARTED.iter().for_each(vendor_handlers_begin);
-    }
-    advance(Phase::ElfDestructors);
-    if let Some((at_exit, _)) = REGISTER.get() {
-        // SAFETY: the function is in a pinned image. One handler runs all ELF destructors, and a handler
-        // that is added meanwhile runs next.
-        unsafe { at_exit(finish, ptr::null_mut(), 0) };
-    }
+        note_thread_local(function as usize);
+        (function, argument)
+    };
+    // SAFETY: this is the caller's destructor, or one that runs it.
+    unsafe { AT_THREAD_EXIT.original()(function, argument, image) }
 }
 
-fn precede_vendor_destructors() {
-    let mut lists = lock(&VENDOR_DESTRUCTORS);
-    Image::each(|image| {
-        if libraries::vendor_of(image.extent().start).is_some_and(|api| STARTED.has(api))
-            // SAFETY: the dynamic linker has just taken stock of the images, under its lock, so they
-            // are relocated. The list is kept for good.
-            && let Ok(Some(list)) = unsafe { Destructors::precede(image, end_drivers) }
-        {
-            lists.push(list);
-        }
-    });
+unsafe extern "C-unwind" fn finalize(image: usize) {
+    let outer = IS_UNLOADING.replace(true);
+    // SAFETY: this is the caller's own call.
+    unsafe { FINALIZE.original()(image) };
+    IS_UNLOADING.set(outer);
 }
 
-/// Runs the vendor's handlers if the drivers are idle. Otherwise its ELF destructors are skipped
-/// too: Intel's wait for the work, and for a call that a signal has interrupted.
-extern "C-unwind" fn end_drivers() {
-    let Some(fence) = Fence::active() else { return };
-    begin();
-    fence.end(|is_idle| {
-        if is_idle {
-            STARTED.iter().for_each(vendor_handlers_begin);
-            let handlers = std::mem::take(&mut *lock(&POSTPONED));
-            handlers.into_iter().for_each(Handler::run);
-        } else {
-            lock(&VENDOR_DESTRUCTORS).iter().for_each(Destructors::cancel);
-        }
-    });
+with_return_address!("C-unwind" fn exit_thread(usize) -> ! => exit_thread_from);
+
+unsafe extern "C-unwind" fn exit_thread_from(result: usize, caller: usize) -> ! {
+    if python::is_in_ended_python(caller) {
+        python::note_thread_is_ended();
+    }
+    // SAFETY: this is the caller's own call.
+    unsafe { EXIT_THREAD.original()(result) }
 }

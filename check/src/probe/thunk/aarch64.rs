@@ -1,16 +1,17 @@
-//! The entry points that stand in for driver functions on aarch64.
+//! The thunks on aarch64.
 
 use std::arch::naked_asm;
 
-use super::arguments::{COUNT, Caller, handle};
+use super::arguments::{COUNT, enter};
 
 pub(super) const THUNK_BYTES: usize = 12;
 
-/// Each thunk passes its number, the stack pointer and the return address in floating-point argument
-/// registers that no driver function uses, and jumps: it leaves no frame to unwind.
+/// Each thunk puts its number in `x9`, which carries no argument. The part that they share builds a
+/// frame record on the stack, and an `Arguments` above it.
 #[unsafe(naked)]
 pub(super) extern "C" fn thunks() {
     naked_asm!(
+        ".cfi_startproc",
         ".set .Lnumber, 0",
         ".rept {count}",
         "bti c",
@@ -19,33 +20,35 @@ pub(super) extern "C" fn thunks() {
         ".set .Lnumber, .Lnumber + 1",
         ".endr",
         "2:",
-        "fmov d2, x9",
-        "mov x9, sp",
-        "fmov d3, x9",
-        "fmov d4, x30",
-        "b {enter}",
+        "mov x10, sp",
+        "stp x29, x30, [sp, #-224]!",
+        ".cfi_def_cfa_offset 224",
+        ".cfi_offset x29, -224",
+        ".cfi_offset x30, -216",
+        "mov x29, sp",
+        "stp x0, x1, [sp, #16]",
+        "stp x2, x3, [sp, #32]",
+        "stp x4, x5, [sp, #48]",
+        "stp x6, x7, [sp, #64]",
+        "stp xzr, xzr, [sp, #80]",
+        "stp xzr, xzr, [sp, #96]",
+        "stp xzr, xzr, [sp, #112]",
+        "stp xzr, xzr, [sp, #128]",
+        "stp d0, d1, [sp, #144]",
+        "stp d2, d3, [sp, #160]",
+        "stp d4, d5, [sp, #176]",
+        "stp d6, d7, [sp, #192]",
+        "stp x10, x30, [sp, #208]",
+        "mov x0, x9",
+        "add x1, sp, #16",
+        "bl {enter}",
+        "ldp x29, x30, [sp], #224",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
         count = const COUNT,
         enter = sym enter,
     )
-}
-
-#[allow(clippy::too_many_arguments, reason = "one for each register")]
-extern "C-unwind" fn enter(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    g: usize,
-    h: usize,
-    x: f64,
-    y: f64,
-    number: f64,
-    stack: f64,
-    return_address: f64,
-) -> usize {
-    let [stack, return_address] = [stack, return_address].map(|word| word.to_bits() as usize);
-    let caller = Caller { stack, return_address };
-    handle(number.to_bits() as u16, [a, b, c, d, e, f, g, h], [x, y], caller)
 }

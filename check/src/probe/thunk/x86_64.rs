@@ -1,16 +1,17 @@
-//! The entry points that stand in for driver functions on x86-64.
+//! The thunks on x86-64.
 
 use std::arch::naked_asm;
 
-use super::arguments::{COUNT, Caller, handle};
+use super::arguments::{COUNT, enter};
 
 pub(super) const THUNK_BYTES: usize = 16;
 
-/// Each thunk passes its number and the stack pointer in two floating-point argument registers that
-/// no driver function uses, and jumps: it leaves no frame to unwind.
+/// Each thunk puts its number in `r11`, which carries no argument. The part that they share builds
+/// an `Arguments` on the stack.
 #[unsafe(naked)]
 pub(super) extern "C" fn thunks() {
     naked_asm!(
+        ".cfi_startproc",
         ".set .Lnumber, 0",
         ".rept {count}",
         "endbr64",
@@ -22,30 +23,33 @@ pub(super) extern "C" fn thunks() {
         ".set .Lnumber, .Lnumber + 1",
         ".endr",
         "2:",
-        "movq xmm2, r11",
-        "movq xmm3, rsp",
-        "jmp {enter}",
+        "sub rsp, 216",
+        ".cfi_adjust_cfa_offset 216",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8",
+        "mov [rsp + 40], r9",
+        "xorps xmm8, xmm8",
+        ".irp offset, 48, 64, 80, 96, 112",
+        "movaps [rsp + \\offset], xmm8",
+        ".endr",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movq qword ptr [rsp + 128 + 8 * \\index], xmm\\index",
+        ".endr",
+        "lea rax, [rsp + 224]",
+        "mov [rsp + 192], rax",
+        "mov rax, [rsp + 216]",
+        "mov [rsp + 200], rax",
+        "mov edi, r11d",
+        "mov rsi, rsp",
+        "call {enter}",
+        "add rsp, 216",
+        ".cfi_adjust_cfa_offset -216",
+        "ret",
+        ".cfi_endproc",
         count = const COUNT,
         enter = sym enter,
     )
-}
-
-#[allow(clippy::too_many_arguments, reason = "one for each register")]
-extern "C-unwind" fn enter(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    x: f64,
-    y: f64,
-    number: f64,
-    stack: f64,
-) -> usize {
-    let stack = stack.to_bits() as usize;
-    // SAFETY: the thunk's stack pointer is where the call has put its return address.
-    let return_address = unsafe { *(stack as *const usize) };
-    let caller = Caller { stack: stack + size_of::<usize>(), return_address };
-    handle(number.to_bits() as u16, [a, b, c, d, e, f], [x, y], caller)
 }

@@ -1,11 +1,10 @@
 //! The CUDA calls that are made on lastcall's own behalf.
 
-use crate::probe::api::functions::own_call;
-use crate::probe::api::{Arg, Call, Effect, Kind};
+use super::kinds::{API, KERNEL, NOT_READY, STREAM};
+use crate::probe::model::{Arg, Call, Kind, own_call};
 
 pub(super) const LEGACY_STREAM: usize = 1;
 pub(super) const PER_THREAD_STREAM: usize = 2;
-const NOT_READY: i32 = 600;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum StreamState {
@@ -17,7 +16,7 @@ pub(super) enum StreamState {
 
 pub fn current_context() -> usize {
     let mut context = 0usize;
-    own_call!(Cuda, "cuCtxGetCurrent", &raw mut context);
+    own_call!(API, "cuCtxGetCurrent", &raw mut context);
     context
 }
 
@@ -25,21 +24,21 @@ pub fn current_context() -> usize {
 /// not. Drivers before CUDA 12 have none.
 pub(super) fn context_id(context: usize) -> Option<u64> {
     let mut id = 0u64;
-    (own_call!(Cuda, "cuCtxGetId", context, &raw mut id)? == 0).then_some(id)
+    (own_call!(API, "cuCtxGetId", context, &raw mut id)? == 0).then_some(id)
 }
 
 /// Runs `f` with `context` current, and with leave to query it while another thread captures.
 pub(super) fn in_context<R>(context: usize, f: impl FnOnce() -> R) -> Option<R> {
     const CAPTURE_MODE_RELAXED: i32 = 2;
-    if own_call!(Cuda, "cuCtxPushCurrent_v2", context) != Some(0) {
+    if own_call!(API, "cuCtxPushCurrent_v2", context) != Some(0) {
         return None;
     }
     let mut mode = CAPTURE_MODE_RELAXED;
-    own_call!(Cuda, "cuThreadExchangeStreamCaptureMode", &raw mut mode);
+    own_call!(API, "cuThreadExchangeStreamCaptureMode", &raw mut mode);
     let result = f();
-    own_call!(Cuda, "cuThreadExchangeStreamCaptureMode", &raw mut mode);
+    own_call!(API, "cuThreadExchangeStreamCaptureMode", &raw mut mode);
     let mut popped = 0usize;
-    own_call!(Cuda, "cuCtxPopCurrent_v2", &raw mut popped);
+    own_call!(API, "cuCtxPopCurrent_v2", &raw mut popped);
     Some(result)
 }
 
@@ -49,21 +48,21 @@ pub fn on_stream<R>(stream: usize, f: impl FnOnce() -> R) -> Option<R> {
         return Some(f());
     }
     let mut context = 0usize;
-    let status = own_call!(Cuda, "cuStreamGetCtx", stream, &raw mut context);
+    let status = own_call!(API, "cuStreamGetCtx", stream, &raw mut context);
     (status == Some(0)).then(|| in_context(context, f))?
 }
 
 /// Returns whether the context's work has ended. A fault ends it too, but a capture forbids the wait.
 pub(super) fn synchronize_current_context() -> bool {
     const CAPTURE_ERRORS: std::ops::RangeInclusive<i32> = 900..=908;
-    !own_call!(Cuda, "cuCtxSynchronize").is_some_and(|status| CAPTURE_ERRORS.contains(&status))
+    !own_call!(API, "cuCtxSynchronize").is_some_and(|status| CAPTURE_ERRORS.contains(&status))
 }
 
 pub fn is_primary_context_active(device: i32) -> Option<bool> {
     let mut flags = 0u32;
     let mut active = 0i32;
     let status =
-        own_call!(Cuda, "cuDevicePrimaryCtxGetState", device, &raw mut flags, &raw mut active);
+        own_call!(API, "cuDevicePrimaryCtxGetState", device, &raw mut flags, &raw mut active);
     (status == Some(0)).then_some(active != 0)
 }
 
@@ -72,17 +71,22 @@ pub fn is_primary_context_active(device: i32) -> Option<bool> {
 pub fn stream_of(call: &Call<'_>) -> Option<usize> {
     /// Where `CUlaunchConfig` has its stream, in words.
     const CONFIG_STREAM: usize = 4;
-    match call.signature.effect {
-        Effect::CuLaunchEx => call.array(0, CONFIG_STREAM + 1).last().copied(),
-        _ => call.find(Arg::Work(Kind::CuStream)),
+    match call.name() {
+        "cuLaunchKernelEx" => call.array("config", CONFIG_STREAM + 1).last().copied(),
+        _ => call.find(Arg::Work(&STREAM)),
     }
+}
+
+/// Whether `call` may end the primary context of its `device`.
+pub fn ends_primary_context(call: &Call<'_>) -> bool {
+    matches!(call.name(), "cuDevicePrimaryCtxRelease" | "cuDevicePrimaryCtxReset")
 }
 
 /// Whether the stream that `call` is given is recording a graph instead of running it.
 pub fn is_capturing(call: &Call<'_>) -> bool {
-    let stream = match stream_of(call).or(call.find(Arg::Handle(Kind::CuStream))) {
+    let stream = match stream_of(call).or(call.find(Arg::Handle(&STREAM))) {
         None => return false,
-        Some(0) if call.name().per_thread_stream => PER_THREAD_STREAM,
+        Some(0) if call.signature.name.per_thread_stream => PER_THREAD_STREAM,
         Some(stream) => stream,
     };
     on_stream(stream, || is_stream_capturing(stream)) == Some(true)
@@ -92,7 +96,7 @@ pub fn is_capturing(call: &Call<'_>) -> bool {
 fn is_stream_capturing(stream: usize) -> bool {
     const CAPTURE_IMPLICIT: i32 = 906;
     let mut state = 0i32;
-    let status = own_call!(Cuda, "cuStreamIsCapturing", stream, &raw mut state);
+    let status = own_call!(API, "cuStreamIsCapturing", stream, &raw mut state);
     state != 0 || status == Some(CAPTURE_IMPLICIT)
 }
 
@@ -100,7 +104,7 @@ fn is_stream_capturing(stream: usize) -> bool {
 pub(super) fn stream_state(stream: usize) -> StreamState {
     if is_stream_capturing(stream) {
         StreamState::Capturing
-    } else if own_call!(Cuda, "cuStreamQuery", stream) == Some(NOT_READY) {
+    } else if own_call!(API, "cuStreamQuery", stream) == Some(NOT_READY) {
         StreamState::Busy
     } else {
         StreamState::Idle
@@ -111,36 +115,36 @@ pub(super) fn stream_state(stream: usize) -> StreamState {
 pub(super) fn marker(stream: usize) -> Option<usize> {
     const DISABLE_TIMING: usize = 2;
     let mut event = 0usize;
-    if own_call!(Cuda, "cuEventCreate", &raw mut event, DISABLE_TIMING)? != 0 {
+    if own_call!(API, "cuEventCreate", &raw mut event, DISABLE_TIMING)? != 0 {
         return None;
     }
-    own_call!(Cuda, "cuEventRecord", event, stream);
+    own_call!(API, "cuEventRecord", event, stream);
     Some(event)
 }
 
 pub(super) fn is_event_unfinished(event: usize) -> bool {
-    own_call!(Cuda, "cuEventQuery", event) == Some(NOT_READY)
+    own_call!(API, "cuEventQuery", event) == Some(NOT_READY)
 }
 
 pub(super) fn destroy_event(event: usize) {
-    own_call!(Cuda, "cuEventDestroy_v2", event);
+    own_call!(API, "cuEventDestroy_v2", event);
 }
 
 /// Whether the driver has memory at `address`, whoever allocated it.
 pub fn knows_address(address: usize) -> bool {
     const MEMORY_TYPE: usize = 2;
     let mut memory_type = 0u64;
-    own_call!(Cuda, "cuPointerGetAttribute", &raw mut memory_type, MEMORY_TYPE, address) == Some(0)
+    own_call!(API, "cuPointerGetAttribute", &raw mut memory_type, MEMORY_TYPE, address) == Some(0)
 }
 
 /// The size of each parameter of a kernel. Drivers before CUDA 12.4 give none.
-pub fn parameter_sizes(kind: Kind, kernel: usize) -> impl Iterator<Item = usize> {
+pub fn parameter_sizes(kind: &'static Kind, kernel: usize) -> impl Iterator<Item = usize> {
     (0usize..).map_while(move |index| {
         let mut place = [0usize; 2];
         let [offset, size] = place.each_mut().map(std::ptr::from_mut);
-        let status = match kind {
-            Kind::CuKernel => own_call!(Cuda, "cuKernelGetParamInfo", kernel, index, offset, size),
-            _ => own_call!(Cuda, "cuFuncGetParamInfo", kernel, index, offset, size),
+        let status = match *kind == KERNEL {
+            true => own_call!(API, "cuKernelGetParamInfo", kernel, index, offset, size),
+            false => own_call!(API, "cuFuncGetParamInfo", kernel, index, offset, size),
         };
         (status == Some(0)).then_some(place[1])
     })

@@ -8,9 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM, StreamState};
-use crate::probe::api::{BlockingCall, Call, Effect, Kind, Note, Unfinished, poll_until};
 use lastcall_protect::inject::lock;
+
+use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM, StreamState};
+use super::kinds::{CONTEXT, STREAM};
+use crate::probe::model::{BlockingCall, Call, Effect, Note, Unfinished, poll_until};
 
 static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());
 /// The drain is waiting for a context, which must not end meanwhile.
@@ -27,6 +29,8 @@ struct Context {
     /// The note of each stream's last command. The legacy stream stands for all default streams.
     streams: BTreeMap<usize, Option<Note>>,
     markers: Vec<Marker>,
+    /// How many markers were unfinished when last asked.
+    surviving_markers: usize,
 }
 
 /// An event behind the work of a stream that was destroyed, which does not wait for that work.
@@ -65,6 +69,7 @@ impl Context {
         for marker in self.markers.extract_if(.., |it| !driver::is_event_unfinished(it.event)) {
             driver::destroy_event(marker.event);
         }
+        self.surviving_markers = self.markers.len();
     }
 
     fn has_stream_that_is(&mut self, handle: usize, state: StreamState) -> bool {
@@ -76,40 +81,31 @@ impl Context {
     }
 }
 
-pub fn follows(effect: Effect) -> bool {
-    use Effect::{Create, CuReleasePrimary, CuResetPrimary, CuRetainPrimary, Release};
-    match effect {
-        Create(kind) | Release(kind) => matches!(kind, Kind::CuContext | Kind::CuStream),
-        _ => matches!(effect, CuRetainPrimary | CuReleasePrimary | CuResetPrimary),
-    }
-}
-
 pub fn forward(call: &Call<'_>, note: Option<Note>) -> usize {
-    let effect = call.signature.effect;
-    match effect {
-        Effect::Release(Kind::CuStream) => forget_stream(call.args[0], note.is_some()),
-        Effect::Release(Kind::CuContext) => {
-            lock(&CONTEXTS).remove(&call.args[0]);
+    match call.effect() {
+        Effect::Release(kind) if *kind == STREAM => {
+            forget_stream(call.arg("stream"), note.is_some())
+        }
+        Effect::Release(kind) if *kind == CONTEXT => {
+            lock(&CONTEXTS).remove(&call.arg("context"));
             SYNCHRONIZING.wait_out();
         }
-        Effect::CuReleasePrimary | Effect::CuResetPrimary => return end_primary(call),
+        Effect::ReleaseUntracked if driver::ends_primary_context(call) => return end_primary(call),
         _ => {}
     }
 
     let result = call.pass_on();
 
-    if !call.succeeded(result) {
-        return result;
-    }
-    let made = || call.pointee(0).unwrap_or(0);
-    match effect {
-        Effect::Create(Kind::CuContext) => {
-            lock(&CONTEXTS).entry(made()).or_default();
+    let made = || call.made(result).unwrap_or(0);
+    match call.effect() {
+        _ if !call.succeeded(result) => {}
+        Effect::Create(kind) if *kind == CONTEXT => {
+            let is_primary = call.name() == "cuDevicePrimaryCtxRetain";
+            let mut contexts = lock(&CONTEXTS);
+            let context = contexts.entry(made()).or_default();
+            context.device = is_primary.then(|| call.arg("device") as i32).or(context.device);
         }
-        Effect::CuRetainPrimary => {
-            lock(&CONTEXTS).entry(made()).or_default().device = Some(call.args[1] as i32);
-        }
-        Effect::Create(Kind::CuStream) => note_in_current_context(made(), None),
+        Effect::Create(kind) if *kind == STREAM => note_in_current_context(made(), None),
         _ => match note.and_then(|_| driver::stream_of(call)) {
             Some(..=PER_THREAD_STREAM) => note_in_current_context(LEGACY_STREAM, note),
             // A stream takes work whichever context is current, or none.
@@ -140,7 +136,9 @@ fn forget_stream(stream: usize, may_query: bool) {
             && may_query
         {
             context.query(handle, |context| {
-                context.destroy_finished_markers();
+                if context.markers.len() >= 2 * context.surviving_markers {
+                    context.destroy_finished_markers();
+                }
                 if driver::stream_state(stream) == StreamState::Busy
                     && let Some(event) = driver::marker(stream)
                 {
@@ -153,7 +151,7 @@ fn forget_stream(stream: usize, may_query: bool) {
 
 /// A primary context's handle stays valid, but its last release or a reset empties it.
 fn end_primary(call: &Call<'_>) -> usize {
-    let device = call.args[0] as i32;
+    let device = call.arg("device") as i32;
     let update = |change: &dyn Fn(usize, &mut Context)| {
         for (&handle, context) in lock(&CONTEXTS).iter_mut() {
             if context.device == Some(device) {
@@ -171,7 +169,7 @@ fn end_primary(call: &Call<'_>) -> usize {
 
     let result = call.pass_on();
 
-    let is_reset = call.signature.effect == Effect::CuResetPrimary;
+    let is_reset = call.name() == "cuDevicePrimaryCtxReset";
     update(&|_, context| {
         context.ending = context.ending.saturating_sub(1);
         let has_children = !context.streams.is_empty() || !context.markers.is_empty();
@@ -184,7 +182,7 @@ fn end_primary(call: &Call<'_>) -> usize {
 
 pub fn unfinished() -> Vec<Unfinished> {
     let mut found = Vec::new();
-    let mut add = |stream, note| found.push(Unfinished { queue: (Kind::CuStream, stream), note });
+    let mut add = |stream, note| found.push(Unfinished { queue: (&STREAM, stream), note });
     for (&handle, context) in lock(&CONTEXTS).iter_mut() {
         context.query(handle, |context| {
             for (&stream, &note) in &context.streams {

@@ -1,58 +1,34 @@
 //! Level Zero's core API, and so SYCL on Intel's GPUs.
 
-mod signatures;
+pub mod kinds;
+mod objects;
+mod rows;
 mod work;
 
 use std::time::Instant;
 
-use super::widths::Widths;
-use super::{Call, Front, Kind, Model, Name, Note, Signature, Unfinished};
 use lastcall_protect::inject::Image;
 
-static WIDTHS: Widths = Widths::new(include_str!("widths.txt"));
+use crate::probe::model::objects::{Dead, Witness};
+use crate::probe::model::{Api, Call, Front, Model, Name, Note, Signature, Unfinished};
 
-const NOT_READY: i32 = 1;
-
-pub(super) struct LevelZero;
+pub struct LevelZero;
 
 impl Model for LevelZero {
-    fn name(&self) -> &'static str {
-        "Level Zero"
+    fn api(&self) -> &'static Api {
+        &kinds::API
     }
 
     fn front(&self, image: &Image<'_>) -> Option<Front> {
-        let front = if is_loader(image) { Front::Vendor } else { Front::Embedded };
+        let front = if image.has_soname("libze_loader") { Front::Vendor } else { Front::Embedded };
         (image.defines("zeInit") && image.defines("zeDriverGet")).then_some(front)
     }
 
-    fn widths(&self) -> &'static Widths {
-        &WIDTHS
-    }
-
     fn describe(&self, name: Name) -> Signature {
-        signatures::describe(name.text)
+        rows::describe(name)
     }
 
-    fn ended_code(&self) -> i32 {
-        const UNINITIALIZED: i32 = 0x7800_0001;
-        UNINITIALIZED
-    }
-
-    fn not_ready_code(&self) -> Option<i32> {
-        Some(NOT_READY)
-    }
-
-    fn bad_handle_code(&self, _: &Call<'_>, kind: Kind) -> i32 {
-        const INVALID_ARGUMENT: i32 = 0x7800_0004;
-        const INVALID_NULL_HANDLE: i32 = 0x7800_0005;
-        if kind == Kind::ZeMemory { INVALID_ARGUMENT } else { INVALID_NULL_HANDLE }
-    }
-
-    fn follows(&self, signature: &Signature) -> bool {
-        work::follows(signature)
-    }
-
-    fn forward(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {
+    fn follow_work(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {
         work::forward(call, note)
     }
 
@@ -63,8 +39,12 @@ impl Model for LevelZero {
     fn drain(&self, limit: Instant) -> bool {
         work::drain(limit)
     }
-}
 
-fn is_loader(image: &Image<'_>) -> bool {
-    image.has_soname("libze_loader")
+    fn check_arguments(&self, call: &Call<'_>) -> Result<(), Dead> {
+        objects::check(call)
+    }
+
+    fn follow_objects(&self, call: &mut Call<'_>, witness: Witness) -> usize {
+        objects::follow(self, call, witness)
+    }
 }

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::NOT_READY;
-use crate::probe::api::functions::own_call;
-use crate::probe::api::{Arg, Call, Effect, Kind, Note, Signature, Unfinished, poll_until};
 use lastcall_protect::inject::lock;
 
-static QUEUES: Mutex<BTreeMap<(Kind, usize), Queue>> = Mutex::new(BTreeMap::new());
+use super::kinds::{API, CONTEXT, NOT_READY, QUEUE};
+use crate::probe::model::objects::Key;
+use crate::probe::model::{Arg, Call, Effect, Note, Unfinished, own_call, poll_until};
+
+static QUEUES: Mutex<BTreeMap<Key, Queue>> = Mutex::new(BTreeMap::new());
 
 struct Queue {
     context: usize,
@@ -29,10 +30,10 @@ enum State {
     Unknown,
 }
 
-fn state((kind, handle): (Kind, usize)) -> State {
-    let status = match kind {
-        Kind::ZeQueue => own_call!(LevelZero, "zeCommandQueueSynchronize", handle, 0),
-        _ => own_call!(LevelZero, "zeCommandListHostSynchronize", handle, 0),
+fn state((kind, handle): Key) -> State {
+    let status = match *kind == QUEUE {
+        true => own_call!(API, "zeCommandQueueSynchronize", handle, 0),
+        false => own_call!(API, "zeCommandListHostSynchronize", handle, 0),
     };
     match status {
         Some(0) => State::Idle,
@@ -41,22 +42,16 @@ fn state((kind, handle): (Kind, usize)) -> State {
     }
 }
 
-pub fn follows(signature: &Signature) -> bool {
-    match signature.effect {
-        Effect::Create(kind) | Effect::Release(kind) => {
-            matches!(kind, Kind::ZeContext | Kind::ZeQueue | Kind::ZeList)
-        }
-        _ => matches!(signature.args.first(), Some(Arg::Work(_))),
-    }
-}
-
 pub fn forward(call: &Call<'_>, note: Option<Note>) -> usize {
-    let effect = call.signature.effect;
-    let first = call.args[0];
-    match effect {
-        Effect::Release(Kind::ZeContext) => lock(&QUEUES).retain(|_, it| it.context != first),
-        Effect::Release(kind) => drop(lock(&QUEUES).remove(&(kind, first))),
-        _ => {}
+    if let Effect::Release(kind) = call.effect()
+        && kind.takes_work
+        && let Some(handle) = call.find(Arg::Handle(kind))
+    {
+        let mut queues = lock(&QUEUES);
+        if *kind == CONTEXT {
+            queues.retain(|_, queue| queue.context != handle);
+        }
+        queues.remove(&(kind, handle));
     }
 
     let result = call.pass_on();
@@ -65,15 +60,14 @@ pub fn forward(call: &Call<'_>, note: Option<Note>) -> usize {
         return result;
     }
     // Any other list only records its commands, for a queue to run.
-    let is_immediate = || call.name().text == "zeCommandListCreateImmediate";
-    if let Effect::Create(kind) = effect
-        && (kind == Kind::ZeQueue || is_immediate())
-        && let Some(handle) = call.made()
+    if let Effect::Create(kind) = call.effect()
+        && matches!(call.name(), "zeCommandQueueCreate" | "zeCommandListCreateImmediate")
+        && let Some(handle) = call.made(result)
     {
-        let queue = Queue { context: first, has_had_work: false, note: None };
+        let queue = Queue { context: call.arg("context"), has_had_work: false, note: None };
         lock(&QUEUES).insert((kind, handle), queue);
-    } else if let Some(&Arg::Work(kind)) = call.signature.args.first()
-        && let Some(queue) = lock(&QUEUES).get_mut(&(kind, first))
+    } else if let Some(&(name, Arg::Work(kind))) = call.signature.parameters.first()
+        && let Some(queue) = lock(&QUEUES).get_mut(&(kind, call.arg(name)))
     {
         queue.has_had_work = true;
         queue.note = note;

@@ -1,22 +1,28 @@
 //! OpenCL, through any loader.
 
 mod events;
-mod signatures;
+pub mod kinds;
+mod objects;
+mod rows;
 mod work;
 
 use std::time::Instant;
 
-use super::widths::Widths;
-use super::{Api, Arg, Call, Front, Kind, Model, Name, Note, Signature, Unfinished, functions};
 use lastcall_protect::inject::Image;
 
-static WIDTHS: Widths = Widths::new(include_str!("widths.txt"));
+use self::kinds::{API, EVENT};
+use self::rows::EVENT_OUT;
+use crate::probe::model::objects::{Dead, Witness};
+use crate::probe::model::{
+    Api, Arg, Call, Effect, Front, Kind, Model, Name, Note, Signature, Thread, Unfinished, When,
+    functions,
+};
 
-pub(super) struct OpenCl;
+pub struct OpenCl;
 
 impl Model for OpenCl {
-    fn name(&self) -> &'static str {
-        "OpenCL"
+    fn api(&self) -> &'static Api {
+        &API
     }
 
     /// A loader that a Python wheel carries has a suffix, but keeps the start of its name.
@@ -25,48 +31,22 @@ impl Model for OpenCl {
         (image.defines("clGetPlatformIDs") && image.defines("clFinish")).then_some(front)
     }
 
-    fn widths(&self) -> &'static Widths {
-        &WIDTHS
-    }
-
     fn describe(&self, name: Name) -> Signature {
-        signatures::describe(name.text)
+        rows::describe(name)
     }
 
     fn wrap_lookup(&self, call: &Call<'_>, result: usize) -> usize {
         let wrap = |(text, width)| {
             let name = Name { is_looked_up: true, ..Name::exported(text) };
-            functions::wrap(Api::OpenCl, name, width, result)
+            functions::wrap(&Self, name, width, result)
         };
-        call.looked_up_name().and_then(|name| WIDTHS.find(name)).and_then(wrap).unwrap_or(result)
+        call.looked_up_name()
+            .and_then(|name| API.widths.find(name))
+            .and_then(wrap)
+            .unwrap_or(result)
     }
 
-    fn ended_code(&self) -> i32 {
-        const INVALID_OPERATION: i32 = -59;
-        INVALID_OPERATION
-    }
-
-    /// These are `CL_INVALID_CONTEXT` and its like.
-    fn bad_handle_code(&self, call: &Call<'_>, kind: Kind) -> i32 {
-        const INVALID_EVENT_WAIT_LIST: i32 = -57;
-        match kind {
-            Kind::ClContext => -34,
-            Kind::ClQueue => -36,
-            Kind::ClMemory => -38,
-            Kind::ClSampler => -41,
-            Kind::ClProgram => -44,
-            Kind::ClKernel => -48,
-            _ if call.position(Arg::EventOut).is_some() => INVALID_EVENT_WAIT_LIST,
-            _ => -58,
-        }
-    }
-
-    /// Any call may have to wait for a drain that is still inside the driver.
-    fn follows(&self, _: &Signature) -> bool {
-        true
-    }
-
-    fn forward(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {
+    fn follow_work(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {
         work::forward(call, note)
     }
 
@@ -76,5 +56,33 @@ impl Model for OpenCl {
 
     fn drain(&self, limit: Instant) -> bool {
         work::drain(limit)
+    }
+
+    fn check_arguments(&self, call: &Call<'_>) -> Result<(), Dead> {
+        objects::KERNEL_ARGUMENTS.check(call)
+    }
+
+    fn follow_objects(&self, call: &mut Call<'_>, witness: Witness) -> usize {
+        objects::follow(self, call, witness)
+    }
+
+    fn refusal_code(&self, call: &Call<'_>, kind: &'static Kind) -> i32 {
+        const INVALID_EVENT_WAIT_LIST: i32 = -57;
+        let is_in_wait_list = *kind == EVENT && call.position(EVENT_OUT).is_some();
+        if is_in_wait_list { INVALID_EVENT_WAIT_LIST } else { kind.bad_handle_code }
+    }
+
+    /// The specification forbids the calls that block, and those that make a context or a queue.
+    fn is_forbidden_callback(&self, call: &Call<'_>, thread: &Thread) -> bool {
+        let waits_for_build = call
+            .signature
+            .callback
+            .is_some_and(|(index, callback)| callback.when == When::Built && call.args[index] == 0);
+        let blocks = match call.effect() {
+            Effect::Wait => true,
+            Effect::Create(kind) if kind.takes_work => true,
+            _ => waits_for_build || call.find(Arg::Blocking).is_some_and(|flag| flag as u32 != 0),
+        };
+        blocks && thread.is_restricted_by(&API)
     }
 }

@@ -1,0 +1,82 @@
+//! What a stack frame and an interrupted system call look like on each architecture.
+
+pub use self::arch::{FRAME_POINTER, interrupted_futex, return_place, unsigned};
+
+/// Two registers of a frame, while it is in a call.
+#[derive(Clone, Copy, Default)]
+pub struct Registers {
+    pub stack: usize,
+    pub frame_pointer: usize,
+}
+
+#[cfg(target_arch = "x86_64")]
+mod arch {
+    use super::Registers;
+
+    /// DWARF's number for `rbp`.
+    pub const FRAME_POINTER: i32 = 6;
+
+    /// Where the address lies at which `_callee` returns to `caller`.
+    pub fn return_place(caller: Registers, _callee: Registers) -> Option<usize> {
+        caller.stack.checked_sub(size_of::<usize>())
+    }
+
+    pub fn unsigned(return_address: usize) -> usize {
+        return_address
+    }
+
+    /// The first arguments of the `futex` call that the kernel will start again when the signal
+    /// handler returns, if there is one.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be what the kernel gave that handler.
+    pub unsafe fn interrupted_futex(context: &libc::ucontext_t) -> Option<[usize; 3]> {
+        const SYSCALL: [u8; 2] = [0x0f, 0x05];
+        let register = |index: i32| context.uc_mcontext.gregs[index as usize] as usize;
+        let next = register(libc::REG_RIP) as *const u8;
+        // SAFETY: the thread was about to run this instruction. One that starts so has a second byte.
+        let is_call = || unsafe { *next == SYSCALL[0] && *next.add(1) == SYSCALL[1] };
+        (register(libc::REG_RAX) == libc::SYS_futex as usize && is_call())
+            .then(|| [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX].map(register))
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use super::Registers;
+
+    /// DWARF's number for `x29`.
+    pub const FRAME_POINTER: i32 = 29;
+
+    /// Where the address lies at which `callee` returns to `caller`. A callee saves it anywhere in
+    /// its frame, so the place is known only if its frame pointer shows it.
+    pub fn return_place(caller: Registers, callee: Registers) -> Option<usize> {
+        let place = callee.frame_pointer.checked_add(size_of::<usize>())?;
+        let is_in_frame = callee.frame_pointer >= callee.stack && place < caller.stack;
+        (is_in_frame && place.is_multiple_of(size_of::<usize>())).then_some(place)
+    }
+
+    /// Removes the signature that a saved return address has under pointer authentication.
+    pub fn unsigned(mut return_address: usize) -> usize {
+        // SAFETY: the instruction changes only that register, and does nothing on older processors.
+        unsafe {
+            std::arch::asm!("xpaclri", inout("x30") return_address, options(nomem, nostack, preserves_flags))
+        };
+        return_address
+    }
+
+    /// As on x86-64.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be what the kernel gave the current signal handler.
+    pub unsafe fn interrupted_futex(context: &libc::ucontext_t) -> Option<[usize; 3]> {
+        const SVC: u32 = 0xd400_0001;
+        let registers = &context.uc_mcontext.regs;
+        // SAFETY: the thread was about to run this instruction.
+        let is_call = || unsafe { *(context.uc_mcontext.pc as *const u32) } == SVC;
+        (registers[8] == libc::SYS_futex as u64 && is_call())
+            .then(|| [0, 1, 2].map(|index| registers[index] as usize))
+    }
+}

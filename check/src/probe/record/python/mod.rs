@@ -1,0 +1,13 @@
+//! What the probe knows of a CPython in the process. Its functions are looked up, and never linked.
+
+mod abi;
+mod ending;
+mod frames;
+mod threads;
+
+pub use self::ending::{
+    frames_at_death, is_ending, is_ending_thread, is_in_ended_python, note_thread_is_ended, on_end,
+    watch, with_frames,
+};
+pub use self::frames::Frames;
+pub use self::threads::each_awaited_thread;

@@ -1,0 +1,191 @@
+//! Notes a fatal signal and its stack in the ledger, then lets the signal take its course. The same
+//! handler answers the command when that asks where each thread is.
+//!
+//! The command learns how its own child ended from the kernel. Of any other process it knows only
+//! this. The probe's handler stays in front of those that the program installs, and `sigaction` hides
+//! it: LLVM, inside most OpenCL drivers, would otherwise take an `abort` and not pass it on.
+//!
+//! A signal is a crash only once nothing can recover from it. Virtual machines fault on purpose, and a
+//! handler may leave by `siglongjmp`. One that gives up removes itself, and the signal comes again.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::{mem, ptr};
+
+use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
+
+use crate::ledger::{SNAPSHOT_REQUEST, SNAPSHOT_SIGNALS};
+use crate::probe::record::{file, is_in_signal_handler, python, snapshot};
+
+static INSTALLED: AtomicBool = AtomicBool::new(false);
+/// What the program has asked for, by index in [`SNAPSHOT_SIGNALS`]. The kernel holds the rest.
+static WANTED: [Wanted; SNAPSHOT_SIGNALS.len()] =
+    [const { Wanted { handler: AtomicUsize::new(SIG_DFL), flags: AtomicI32::new(0) } }; _];
+
+thread_local! {
+    /// The signal whose handler of the program's was last entered, and has not returned.
+    static HANDLING: Cell<c_int> = const { Cell::new(0) };
+    static IS_ANSWERING: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Wanted {
+    handler: AtomicUsize,
+    flags: AtomicI32,
+}
+
+fn wanted(signal: c_int) -> Option<&'static Wanted> {
+    SNAPSHOT_SIGNALS.iter().position(|&fatal| fatal == signal).map(|index| &WANTED[index])
+}
+
+/// Whether the probe's handler is kept in front for this signal.
+pub fn is_watched(signal: c_int) -> bool {
+    wanted(signal).is_some() && INSTALLED.load(Relaxed)
+}
+
+/// Puts the probe's handler in front, also of one that was installed by a function with no hook.
+pub fn install_handlers() {
+    INSTALLED.store(true, Relaxed);
+    for signal in SNAPSHOT_SIGNALS {
+        // SAFETY: the structure is plain data. This reads the action as the program sees it, and sets
+        // the same by way of `change_action`.
+        unsafe {
+            let mut action = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// Stands in for `sigaction`. `apply` is libc's, and gives the old action or nothing on failure.
+pub fn change_action(
+    signal: c_int,
+    new: Option<sigaction>,
+    apply: impl FnOnce(Option<sigaction>) -> Option<sigaction>,
+) -> Option<sigaction> {
+    let Some(wanted) = wanted(signal).filter(|_| INSTALLED.load(Relaxed)) else {
+        return apply(new);
+    };
+    let own = on_signal as *const () as usize;
+    let before = (wanted.handler.load(Relaxed), wanted.flags.load(Relaxed));
+    let mut old = apply(new.map(|mut action| {
+        if action.sa_sigaction == SIG_IGN {
+            return action;
+        }
+        // With no handler to see the difference, a restart lets a snapshot show what was waited for.
+        let restart = if action.sa_sigaction == SIG_DFL { libc::SA_RESTART } else { 0 };
+        // A program can learn of the probe's handler from a function with no hook, and restore it.
+        if action.sa_sigaction != own {
+            wanted.handler.store(mem::replace(&mut action.sa_sigaction, own), Relaxed);
+            wanted.flags.store(action.sa_flags, Relaxed);
+        }
+        action.sa_flags = action.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO | restart;
+        action
+    }))?;
+    if old.sa_sigaction == own {
+        (old.sa_sigaction, old.sa_flags) = before;
+    }
+    Some(old)
+}
+
+extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    if IS_ANSWERING.get() {
+        stop_for_good();
+    }
+    let Some(wanted) = wanted(signal) else { return };
+    // SAFETY: with `SA_SIGINFO` the kernel passes these two structures. A handler that passes the
+    // signal on may give null.
+    unsafe {
+        let is_request = |info: &&siginfo_t| {
+            info.si_code == libc::SI_QUEUE && info.si_value().sival_ptr.addr() == SNAPSHOT_REQUEST
+        };
+        if info.as_ref().filter(is_request).is_some() {
+            answer(&*context.cast());
+        }
+    }
+    let handler = match wanted.flags.load(Relaxed) & libc::SA_RESETHAND {
+        0 => wanted.handler.load(Relaxed),
+        _ => wanted.handler.swap(SIG_DFL, Relaxed),
+    };
+    if handler == SIG_DFL {
+        note_crash(signal);
+        // SAFETY: this is the kernel's `struct sigaction` for the default action, and no hook sees the
+        // call. Both may be made in a handler.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, &[0usize; 4], 0, size_of::<u64>());
+            libc::raise(signal);
+        }
+        return;
+    }
+    type Handler = extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+    let outer = HANDLING.replace(signal);
+    // SAFETY: the program installed this handler. One that takes only the number ignores the rest.
+    unsafe { mem::transmute::<usize, Handler>(handler)(signal, info, context) };
+    HANDLING.set(outer);
+    // SAFETY: as above, and this is asked only of a signal that a process sends.
+    let is_raised = || unsafe { info.as_ref().is_some_and(|it| it.si_pid() == libc::getpid()) };
+    // `abort` goes on to end the process by itself. If this was none, a later exit clears the note.
+    if signal == libc::SIGABRT && is_raised() {
+        note_crash(signal);
+    }
+}
+
+fn note_crash(signal: c_int) {
+    let Ok(ledger) = file::get_or_create() else { return };
+    // The child of a `vfork` shares this memory. Of threads that crash together, the first counts.
+    if ledger.pid.load(Relaxed) == std::process::id()
+        && ledger.signal.swap(signal as u32, Relaxed) != signal as u32
+        && let Some((number, row)) = snapshot::begin(ledger)
+    {
+        ledger.signal_snapshot.store(number, Relaxed);
+        snapshot::add_origin(ledger, row);
+    }
+}
+
+/// The process is ending without its exit handlers. That is a crash if a handler of one does it.
+pub fn note_early_exit() {
+    if HANDLING.get() != 0 && is_in_signal_handler() {
+        note_crash(HANDLING.get());
+    } else if let Some(ledger) =
+        file::existing().filter(|it| it.pid.load(Relaxed) == std::process::id())
+    {
+        ledger.signal.store(0, Relaxed);
+        ledger.ended.store(1, Relaxed);
+    }
+}
+
+/// Tells the command where this thread is. It never runs again: a call that the signal has cut short
+/// would wake the other threads before they have answered, and the command is about to kill them all.
+///
+/// # Safety
+///
+/// `context` must be what the kernel gave the current signal handler.
+unsafe fn answer(context: &libc::ucontext_t) -> ! {
+    IS_ANSWERING.set(true);
+    if let Ok(ledger) = file::get_or_create()
+        && let Some((_, row)) = snapshot::begin(ledger)
+    {
+        // SAFETY: the caller vouches for the context.
+        let is_asleep = unsafe { snapshot::note_wait(row, context) };
+        if snapshot::add_origin(ledger, row) && is_asleep {
+            let add =
+                |id| _ = ledger.add(&ledger.awaited_threads).map(|(_, it)| it.store(id, Relaxed));
+            // SAFETY: Python gives up its lock while it waits for a thread.
+            unsafe { python::each_awaited_thread(add) };
+        }
+        snapshot::finish(row);
+    }
+    stop_for_good()
+}
+
+fn stop_for_good() -> ! {
+    // SAFETY: the set is plain data, and both calls may be made in a handler.
+    unsafe {
+        let mut all = mem::zeroed();
+        libc::sigfillset(&mut all);
+        loop {
+            libc::sigsuspend(&all);
+        }
+    }
+}

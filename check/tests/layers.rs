@@ -1,0 +1,7 @@
+//! Imports point only down.
+
+#[test]
+fn imports_point_down() {
+    let layers = ["ledger", "probe", "findings", "report", "supervise", "check", "doctor", "cli"];
+    testkit::check_layers(env!("CARGO_MANIFEST_DIR"), &layers);
+}
