@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import tarfile
 import tomllib
@@ -70,12 +71,10 @@ def test_manual_runs_from_a_git_url(example, tmp_path):
     run_all(tmp_path, {"LD_LIBRARY_PATH": FIXTURES / "standin"})
 
 
-@pytest.mark.parametrize("features", ["", ', default-features = false, features = ["opencl"]'], ids=["all", "opencl"])
-def test_readme_runs_under_the_first_releases_name(features, tmp_path):
-    programs = [it for it in README if "protect()" not in it.code]
-    assert programs
-    project(tmp_path, programs, f'lastcall = {{ git = "{CLONE.as_uri()}"{features} }}')
-    run_all(tmp_path)
-    assert ('"cuda"' in run("cargo", "tree", "--edges=features", "--invert=lastcall-gpu", cwd=tmp_path).stdout) == (
-        not features
-    )
+def test_no_build_script_of_a_dependent_asks_for_a_cuda_toolkit(tmp_path):
+    libraries = [f'{name} = {{ git = "{CLONE.as_uri()}" }}' for name in PUBLISHED]
+    project(tmp_path, README, "\n".join(libraries))
+    metadata = ["cargo", "metadata", "--format-version=1", "--filter-platform", f"{platform.machine()}-unknown-linux-gnu"]
+    targets = [it for package in json.loads(run(*metadata, cwd=tmp_path).stdout)["packages"] for it in package["targets"]]
+    scripts = [Path(it["src_path"]) for it in targets if it["kind"] == ["custom-build"]]
+    assert scripts and [it for it in scripts if "nvcc" in it.read_text()] == []

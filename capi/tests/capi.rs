@@ -81,8 +81,23 @@ fn header_declares_exactly_the_exported_symbols() -> Result<(), Failed> {
         symbols.lines().filter_map(|line| line.rsplit(' ').next()).collect();
     assert_eq!(declared, exported);
     // Programs that were linked earlier need every one of these, for good.
-    let promised = include_str!("symbols.txt").lines().collect();
-    assert_eq!(exported, promised);
+    let promised: BTreeSet<_> = include_str!("released/symbols.txt").lines().collect();
+    assert_eq!(Vec::from_iter(promised.difference(&exported)), [] as [&&str; 0]);
+    Ok(())
+}
+
+/// With the release's own headers they stand for programs that were built then.
+fn programs_of_the_release_run() -> Result<(), Failed> {
+    for headers in [r#"-I "$CRATE/tests/released""#, "$(pkg-config --cflags lastcall)"] {
+        for (compiler, source) in [("cc", "uses.c"), ("c++ -std=c++17", "uses.cpp")] {
+            let script = format!(
+                r#"{compiler} -Werror {headers} "$CRATE/tests/released/{source}" \
+                    $(pkg-config --libs lastcall) -o released
+                ./released"#
+            );
+            assert_eq!(installed(&script)?, "passed\n", "{script}");
+        }
+    }
     Ok(())
 }
 
@@ -122,6 +137,7 @@ fn install_stages_under_destdir() -> Result<(), Failed> {
 fn main() {
     let mut trials = vec![
         Trial::test("header_matches_symbols", header_declares_exactly_the_exported_symbols),
+        Trial::test("programs_of_the_release_run", programs_of_the_release_run),
         Trial::test("header_is_strict_c99_and_cpp11", header_is_strict_c99_and_cpp11),
         Trial::test("programs_record_only_the_soname", programs_record_only_the_soname),
         Trial::ignorable_test(

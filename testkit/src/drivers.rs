@@ -286,10 +286,6 @@ fn has_gpu() -> bool {
 /// ocl-icd is the loader whose layers see every call to the end. The CUDA toolkit's has
 /// none, and Khronos's unloads them early.
 fn loader_has_layers() -> bool {
-    if env::var("LASTCALL_TEST_DOOR").is_ok_and(|door| door.trim().eq_ignore_ascii_case("forward"))
-    {
-        return false;
-    }
     // Where there is a card, the toolkit's loader may come first in the dynamic linker's cache.
     let loader = system_library("libOpenCL.so.1").filter(|_| !has_gpu());
     let image = loader.and_then(|path| std::fs::read(path).ok()).unwrap_or_default();

@@ -11,9 +11,6 @@ use std::time::Duration;
 use lastcall::testing::{self, ExitTest, Run};
 use testkit::{Backend, DoorLog, Driver, Failed, Scratch, Trial};
 
-/// Names the `julia` to use, in place of the one on the path.
-const JULIA: &str = "LASTCALL_TEST_JULIA";
-
 /// The folder of built examples. A pack has it among its fixtures.
 static BUILT: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
     let packed = env::var_os("LASTCALL_TEST_FIXTURES").map(|it| Path::new(&it).join("hosts"));
@@ -103,11 +100,9 @@ fn ask_python(line: &str) -> String {
 }
 
 fn julia() -> Option<OsString> {
-    let on_path = || {
-        let path = env::var_os("PATH")?;
-        env::split_paths(&path).map(|folder| folder.join("julia")).find(|file| file.is_file())
-    };
-    env::var_os(JULIA).filter(|name| !name.is_empty()).or_else(|| on_path().map(Into::into))
+    let path = env::var_os("PATH")?;
+    let mut files = env::split_paths(&path).map(|folder| folder.join("julia"));
+    files.find(|file| file.is_file()).map(Into::into)
 }
 
 /// One way for a host to end.

@@ -1,4 +1,4 @@
-//! The server under load, told to end at a seeded moment. `LASTCALL_TEST_RUNS` sets how often.
+//! The server under load, told to end at a seeded moment.
 
 #[cfg(not(unix))]
 fn main() {
@@ -33,7 +33,7 @@ fn main() {
                 has_all.then_some(()).ok_or(format!("{expected:?} or the last line is missing"))
             };
             let summary = ExitTest::new()
-                .runs(env::var("LASTCALL_TEST_RUNS").map_or(Ok(3), |runs| runs.parse())?)
+                .runs(3)
                 .signal(libc::SIGTERM, "serving at", Duration::from_millis(300))
                 .env(CACHE, scratch.path().join("kernels"))
                 .env("DOOR_LOG", &log)

@@ -36,7 +36,10 @@ enum {
     LASTCALL_IN_USE = 7,           /* the object has children */
     LASTCALL_UNCLEAN = 8,          /* something was abandoned, or a release failed */
     LASTCALL_INCOMPLETE = 9,       /* it was started, and had not ended when the call returned */
-    LASTCALL_INTERNAL = 10         /* a bug in the library */
+    LASTCALL_INTERNAL = 10,        /* a bug in the library */
+    LASTCALL_ALREADY_STARTED = 11, /* a driver was running before lastcall_protect */
+    LASTCALL_FORBIDDEN = 12,       /* the system forbids what lastcall_protect changes */
+    LASTCALL_UNSUPPORTED = 13      /* lastcall_protect needs glibc 2.28, on x86-64 or aarch64 */
 };
 
 /* Why this thread's last failed call failed. Never null, and valid until its next one. */
@@ -45,6 +48,16 @@ const char *lastcall_last_error(void);
 /* Gives an id back. An object is then drained and released once its children are gone, without
  * blocking the caller. A runtime's objects live on, and the exit guard still covers them. */
 lastcall_status lastcall_drop(lastcall_id id);
+
+/* ---- Protection ---- */
+
+/* Protects the exit of all CUDA and OpenCL code in the process, as `lastcall run` does from outside.
+ * It needs nothing else in this header. Call it before the first driver call, best as the first line
+ * of main. It may be called any number of times, starts no driver, and succeeds where there is none.
+ *
+ * After an error, lastcall_last_error says what is not covered, and that runs as it would have. With
+ * LASTCALL_ALREADY_STARTED, the other API is protected all the same. */
+lastcall_status lastcall_protect(void);
 
 /* ---- Runtimes ----
  *
@@ -90,7 +103,7 @@ typedef struct lastcall_object {
     size_t size;
     void *handle; /* the argument of both functions */
     /* Required. Called at most once, on a thread of the library or in lastcall_poll. Any result
-     * but 0 goes to the report. On CUDA it must make the object's context current itself. */
+     * but 0 goes to the report. See lastcall_register_context for CUDA. */
     int32_t (*release)(void *handle);
     /* Optional, for queues and streams. Called before the release, maybe many times, and at
      * shutdown before any release. It may block. It returns 0 once the work has ended, or
@@ -108,6 +121,16 @@ typedef struct lastcall_object {
 /* Hands an object over. After an error it is still the caller's. Make and register it under one
  * pass, so that shutdown cannot come in between. */
 lastcall_status lastcall_register(lastcall_id runtime, const lastcall_object *object, lastcall_id *id);
+
+/* As lastcall_register, for a context or a device that must be current where it is used. `bind` is
+ * called with its handle before its own drain, and before each drain and release of a descendant,
+ * on the same thread. `unbind`, which may be null, is called afterwards. An object with several
+ * such ancestors gets the nearest one of its first parent that has any.
+ *
+ * If `bind` returns anything but 0, that call is not made, and the object is abandoned. */
+lastcall_status lastcall_register_context(lastcall_id runtime, const lastcall_object *object,
+                                          int32_t (*bind)(void *handle),
+                                          int32_t (*unbind)(void *handle), lastcall_id *id);
 
 /* As lastcall_shutdown, for one object and its descendants. Their ids then answer
  * LASTCALL_RELEASED, and are still to be dropped. */
@@ -138,6 +161,10 @@ lastcall_status lastcall_rearm_guard(void);
 /* Keeps the guard the newest exit handler until `watch` is dropped. Hold it until a kernel's first
  * launch has ended, if a thread that never calls this library may call exit() meanwhile. */
 lastcall_status lastcall_watch_guard(lastcall_id *watch);
+
+/* Runs the exit guard now, for a host whose own end comes before exit(), as an interpreter's does.
+ * It shuts down every runtime, later ones are born shut down, and this thread counts as exiting. */
+lastcall_status lastcall_run_guard(void);
 
 /* ---- Callbacks ---- */
 

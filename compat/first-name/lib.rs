@@ -1,4 +1,0 @@
-//! The package `lastcall-gpu`, under the name that it had in the first release.
-
-#[doc(inline)]
-pub use inner::*;
