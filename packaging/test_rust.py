@@ -74,7 +74,15 @@ def test_manual_runs_from_a_git_url(example, tmp_path):
 def test_no_build_script_of_a_dependent_asks_for_a_cuda_toolkit(tmp_path):
     libraries = [f'{name} = {{ git = "{CLONE.as_uri()}" }}' for name in PUBLISHED]
     project(tmp_path, README, "\n".join(libraries))
-    metadata = ["cargo", "metadata", "--format-version=1", "--filter-platform", f"{platform.machine()}-unknown-linux-gnu"]
-    targets = [it for package in json.loads(run(*metadata, cwd=tmp_path).stdout)["packages"] for it in package["targets"]]
+    metadata = [
+        "cargo",
+        "metadata",
+        "--format-version=1",
+        "--filter-platform",
+        f"{platform.machine()}-unknown-linux-gnu",
+    ]
+    targets = [
+        it for package in json.loads(run(*metadata, cwd=tmp_path).stdout)["packages"] for it in package["targets"]
+    ]
     scripts = [Path(it["src_path"]) for it in targets if it["kind"] == ["custom-build"]]
     assert scripts and [it for it in scripts if "nvcc" in it.read_text()] == []

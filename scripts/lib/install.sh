@@ -2,6 +2,8 @@
 # Elsewhere it names what to install.
 
 missing=()
+# Where the scripts keep what they download.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lastcall
 
 # want PACKAGE TEST...: notes PACKAGE as missing unless the test succeeds.
 want() {
@@ -85,4 +87,14 @@ need_cargo() {
 
 target_dir() {
     echo "${CARGO_TARGET_DIR:-$PWD/target}"
+}
+
+# Prints the comment at the top of the script.
+usage() {
+    sed -n '2,/^set /s/^# \?//p' "scripts/${0##*/}"
+}
+
+refuse() {
+    echo "${0##*/}: $*; see --help" >&2
+    exit 2
 }

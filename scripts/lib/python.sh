@@ -5,7 +5,7 @@ crashing_programs=(halide==21.0.0 pyopencl==2026.1.5)
 
 # python_environment NAME PACKAGE...: installs the packages in the user's cache, and prints where.
 python_environment() {
-    local environment=${XDG_CACHE_HOME:-$HOME/.cache}/lastcall/$1
+    local environment=$cache/$1
     shift
     if [[ ! -x $environment/bin/pip ]]; then
         want python3-venv python3 -c 'import ensurepip'

@@ -23,9 +23,9 @@ enum Kind {
     /// An ICD among the system's libraries, and the Debian package that has it.
     SystemIcd(&'static str, &'static str),
     NvidiaIcd,
-    /// An ICD under its own prefix, installed by `scripts/drivers`.
+    /// An ICD under its own prefix, installed by `scripts/test install`.
     OptionalIcd(&'static str),
-    /// The one ICD in Windows's registry, which `scripts/test-windows` puts there.
+    /// The one ICD in Windows's registry, which `scripts/systems windows` puts there.
     WindowsIcd,
     /// CUDA and all of the system's ICDs in one process. The optional ICDs stay out:
     /// they are other releases of the same libraries, under the same names.
@@ -129,7 +129,7 @@ impl Driver {
     pub fn availability(&self) -> Result<(), String> {
         match self.kind {
             Kind::WindowsIcd if cfg!(windows) => Ok(()),
-            Kind::WindowsIcd => Err("run scripts/test-windows".into()),
+            Kind::WindowsIcd => Err("run scripts/systems windows".into()),
             _ if cfg!(windows) => Err("it is Linux's".into()),
             Kind::RealCuda | Kind::NvidiaIcd if !has_gpu() => Err("no NVIDIA GPU".into()),
             Kind::Everything | Kind::BrokenIcds(_, true) => POCL.availability(),
@@ -182,7 +182,7 @@ impl Driver {
                 .ok_or_else(|| "no libnvidia-opencl.so.1".into()),
             Kind::OptionalIcd(file) => Some(self.prefix().join(file))
                 .filter(|path| path.exists())
-                .ok_or_else(|| format!("run scripts/drivers {}", self.name)),
+                .ok_or_else(|| format!("run scripts/test install {}", self.name)),
             _ => Err(format!("{} is not one OpenCL driver", self.name)),
         }
     }

@@ -1,4 +1,4 @@
-"""The aarch64 wheel's command, on a program that crashes on PoCL. `scripts/test-arm` runs this."""
+"""The aarch64 wheel's command, on a program that crashes on PoCL. `scripts/systems arm` runs this."""
 
 import subprocess
 import sys

@@ -1,6 +1,6 @@
 //! The rules and the cures on Intel's Level Zero driver, behind an old loader and a new one.
 //!
-//! `scripts/level-zero` installs those, and without them these tests are ignored. With no GPU the
+//! `scripts/test install level-zero` installs those, and without them these tests are ignored. With no GPU the
 //! driver runs no work, so work in flight is tested on a small stand-in.
 
 use std::collections::BTreeSet;

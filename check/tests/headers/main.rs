@@ -1,6 +1,6 @@
 //! Holds the models against the APIs' real headers.
 //!
-//! OpenCL's are the system's. `scripts/cuda-headers` installs CUDA's and `scripts/level-zero` Level
+//! OpenCL's are the system's. `scripts/test` installs CUDA's and `scripts/test install level-zero` Level
 //! Zero's, and NVRTC's is in the toolkit at `CUDA_PATH`. The tests of those are ignored without them.
 //! With `LASTCALL_TEST_REWRITE` set, the lists of widths are written anew.
 

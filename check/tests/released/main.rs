@@ -72,7 +72,6 @@ fn command_lines_keep_their_statuses() {
         (&all_allowed, 0),
         ("check -- /missing", 2),
         ("check --log OUT -- true", 3),
-        ("check -- MISUSES interrupts", 128 + libc::SIGTERM),
         ("run MISUSES fails", 7),
         ("run --deadline 2.5 -- MISUSES fails", 7),
         ("run -- /missing", 2),

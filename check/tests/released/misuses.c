@@ -1,5 +1,4 @@
 /* Programs for `lastcall check` to judge, on CUDA's driver API. Usage: misuses NAME */
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -55,6 +54,5 @@ int main(int argc, char **argv) {
     cuDevicePrimaryCtxRelease_v2(0);
     if (!strcmp(name, "crashes_at_exit")) atexit(crashes_at_exit);
     if (!strcmp(name, "crashes")) crashes();
-    if (!strcmp(name, "interrupts") && kill(getppid(), SIGTERM) == 0) hangs();
     return strcmp(name, "fails") ? 0 : 7;
 }

@@ -1,11 +1,11 @@
-# Sourced by the scripts, after cross.sh: builds for aarch64 Linux on x86-64, and runs under qemu.
+# Sourced by arm.sh: builds for aarch64 Linux on x86-64, and runs under qemu.
 
 arm=aarch64-linux-gnu
 
 # arm_packages NAME PACKAGE...: unpacks Debian's arm64 packages and all that they need once, in the
 # user's cache, and prints where. The machine's own apt learns nothing of it.
 arm_packages() {
-    local root=${XDG_CACHE_HOME:-$HOME/.cache}/lastcall/$1 state package
+    local root=$cache/$1 state package
     shift
     if [[ ! -e $root/.installed ]]; then
         state=$root/apt

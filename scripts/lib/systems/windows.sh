@@ -1,45 +1,31 @@
-#!/usr/bin/env bash
-# Builds for Windows and runs the suites under Wine, on Intel's CPU driver for Windows, after
-# installing what is missing. It needs x86-64 Debian, and micromamba, mamba or conda.
-#
-#   scripts/test-windows                    every part: core handles endings c python
-#   scripts/test-windows handles python     some of them
-#   scripts/test-windows matrix OPTION...   scripts/matrix on the endings, from an EXE and then from a DLL
-set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
-for library in install conda python cross wine; do source "scripts/lib/$library.sh"; done
+# Sourced by scripts/systems: the suites for Windows, under Wine and on Intel's CPU driver.
 
-parts=("$@")
-(($#)) || parts=(core handles endings c python)
-[[ ${1:-} != matrix ]] || parts=(matrix)
-for part in "${parts[@]}"; do
-    [[ $part =~ ^(core|handles|endings|c|python|matrix)$ ]] || {
-        echo "test-windows: there is no part $part; see the top of this script" >&2
-        exit 2
-    }
-done
+source scripts/lib/systems/wine.sh
+parts=(core handles endings c python)
 
-want_fixture_tools
-install_windows_parts
-use_cross_rust
-tools=$(python_environment release 'cmake==4.*' hatchling ninja)
-work=$CARGO_TARGET_DIR/windows
-make_linker "$work/linker"
-build_door "$work/fixtures"
-start_wine "$work"
+prepare() {
+    want_fixture_tools
+    install_windows_parts
+    use_cross_rust
+    tools=$(python_environment release 'cmake==4.*' hatchling ninja)
+    work=$CARGO_TARGET_DIR/windows
+    make_linker "$work/linker"
+    build_door "$work/fixtures"
+    start_wine "$work"
 
-LASTCALL_TEST_FIXTURES=$(windows_path "$work/fixtures")
-export LASTCALL_TEST_FIXTURES LASTCALL_TEST_DRIVERS=intel-windows CARGO_BUILD_TARGET=x86_64-pc-windows-msvc
-# The wheel and CMake ask for a release build, which here may as well be quick.
-export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 PATH=$tools/bin:$PATH
-built=$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/debug
+    LASTCALL_TEST_FIXTURES=$(windows_path "$work/fixtures")
+    export LASTCALL_TEST_FIXTURES LASTCALL_TEST_DRIVERS=intel-windows CARGO_BUILD_TARGET=x86_64-pc-windows-msvc
+    # The wheel and CMake ask for a release build, which here may as well be quick.
+    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 PATH=$tools/bin:$PATH
+    built=$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/debug
+}
 
-core() {
+part_core() {
     cargo test -p lastcall-shutdown --tests
     cargo test --test windows
 }
 
-handles() {
+part_handles() {
     cargo test --test handles
 }
 
@@ -52,7 +38,7 @@ from_each_host() {
     LASTCALL_TEST_DLL=$(windows_path "$built/examples/endings_dll.dll") "$@"
 }
 
-endings() {
+part_endings() {
     from_each_host cargo test --test endings
 }
 
@@ -62,10 +48,10 @@ matrix() {
         sed -n '/"kind":\["test"\]/s/.*"executable":"\([^"]*\)".*/\1/p')
     printf '#!/usr/bin/env bash\nexec wine %q "$@"\n' "$suite" >"$work/endings"
     chmod +x "$work/endings"
-    from_each_host scripts/matrix "${@:2}" "$work/endings"
+    from_each_host scripts/lib/matrix "$@" "$work/endings"
 }
 
-c() {
+part_c() {
     # The C programs get the runtime that Microsoft's compiler links, and the C++ one MinGW's older one.
     $mingw-gcc-posix -dumpspecs | sed 's/-lmsvcrt/-lucrt/g' >"$work/ucrt.specs"
     local ucrt="-specs=$work/ucrt.specs -D_UCRT -Wl,-u,__intrinsic_setjmp,--defsym=_setjmp=__intrinsic_setjmp"
@@ -83,7 +69,7 @@ c() {
     done
 }
 
-python() {
+part_python() {
     rm -rf "$work/python"
     hatchling build --target wheel --directory "$work/python"
     pip install --quiet --disable-pip-version-check --no-index --platform win_amd64 --only-binary :all: \
@@ -95,8 +81,3 @@ python() {
     true | PYTHONPATH=$PYTHONPATH PYTHONDONTWRITEBYTECODE=1 wine "$runtime/python.exe" -m pytest -q -rs -p no:cacheprovider \
         python/tests/test_{runtime,endings}.py tests/windows 2>&1 | cat
 }
-
-for part in "${parts[@]}"; do
-    echo "==> $part"
-    "$part" "$@"
-done

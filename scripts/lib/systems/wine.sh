@@ -1,4 +1,4 @@
-# Sourced by scripts/test-windows, after cross.sh: builds for Windows with MinGW's parts and Rust's
+# Sourced by windows.sh: builds for Windows with MinGW's parts and Rust's
 # own linker, and runs under Wine with Microsoft's C runtime and Intel's OpenCL driver.
 
 mingw=x86_64-w64-mingw32
@@ -16,7 +16,7 @@ install_windows_parts() {
 
 # windows_wheels NAME PACKAGE...: unpacks them once, in the user's cache, and prints where.
 windows_wheels() {
-    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/lastcall/$1
+    local folder=$cache/$1
     shift
     if [[ ! -e $folder/.installed ]]; then
         "$(python_environment release hatchling)/bin/pip" install --quiet --disable-pip-version-check --upgrade \

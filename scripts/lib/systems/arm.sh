@@ -1,43 +1,26 @@
-#!/usr/bin/env bash
-# Builds for aarch64 Linux and runs the suites under qemu, after installing what is missing. It needs
-# x86-64 Debian, micromamba, mamba or conda, and Linux 6.7 or later with leave to make a user namespace.
-#
-#   scripts/test-arm                    every part: core endings command pages pocl wheel
-#   scripts/test-arm endings wheel      some of them
-#   scripts/test-arm cargo test ...     any cargo command for aarch64
-set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
-for library in install conda python cross arm manylinux; do source "scripts/lib/$library.sh"; done
+# Sourced by scripts/systems: the suites for aarch64 Linux, under qemu.
 
-parts=("$@")
-(($#)) || parts=(core endings command pages pocl wheel)
-[[ ${1:-} != cargo ]] || parts=()
-for part in "${parts[@]}"; do
-    [[ $part =~ ^(core|endings|command|pages|pocl|wheel)$ ]] || {
-        echo "test-arm: there is no part $part; see the top of this script" >&2
-        exit 2
-    }
-done
+source scripts/lib/systems/qemu.sh
+parts=(core endings command pages pocl wheel)
 
-if [[ -z ${LASTCALL_TEST_ARM_ROOT:-} ]]; then
+# The script starts again in namespaces of its own, in which it can have qemu run aarch64 programs.
+prepare() {
     want_fixture_tools
     want qemu-user-static command -v qemu-aarch64-static
     want g++-aarch64-linux-gnu command -v $arm-g++
     install_missing
-    LASTCALL_TEST_ARM_ROOT=$(arm_packages arm64 pocl-opencl-icd ocl-icd-libopencl1 dash coreutils python3-pyopencl python3-pytest)
-    export LASTCALL_TEST_ARM_ROOT
-    exec unshare --map-root-user --mount scripts/test-arm "$@"
-fi
+    root=$(arm_packages arm64 pocl-opencl-icd ocl-icd-libopencl1 dash coreutils python3-pyopencl python3-pytest)
+    [[ $0 == in-namespaces ]] || exec unshare --map-root-user --mount bash -c 'source scripts/systems' in-namespaces arm "$@"
 
-root=$LASTCALL_TEST_ARM_ROOT
-use_cross_rust
-tools=$(python_environment release 'auditwheel==6.*' hatchling patchelf)
-work=$CARGO_TARGET_DIR/arm
-enter_arm "$root"
-make_runner "$root" "$work"
-CC=$arm-gcc CXX=$arm-g++ tests/fixtures/build "$work/fixtures"
-export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu LASTCALL_TEST_FIXTURES=$work/fixtures
-export LASTCALL_TEST_DRIVERS=${LASTCALL_TEST_DRIVERS:-standin}
+    use_cross_rust
+    tools=$(python_environment release 'auditwheel==6.*' hatchling patchelf)
+    work=$CARGO_TARGET_DIR/arm
+    enter_arm "$root"
+    make_runner "$root" "$work"
+    CC=$arm-gcc CXX=$arm-g++ tests/fixtures/build "$work/fixtures"
+    export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu LASTCALL_TEST_FIXTURES=$work/fixtures
+    export LASTCALL_TEST_DRIVERS=${LASTCALL_TEST_DRIVERS:-standin}
+}
 
 # test_without "TEST..." CARGO_OPTION...: runs the tests but for some that cannot work here, and says so.
 test_without() {
@@ -81,14 +64,8 @@ part_pages() (
     done
 )
 
-# The README's example of the handles, in a project of its own.
 part_pocl() {
-    mkdir -p "$work/readme/src"
-    printf '[package]\nname = "user"\nedition = "2024"\n[workspace]\n[dependencies]\nlastcall-gpu.path = "%s"\n' "$PWD" \
-        >"$work/readme/Cargo.toml"
-    cp Cargo.lock "$work/readme"
-    awk '/^use lastcall::/ { inside = 1 } inside && /^```/ { exit } inside' README.md >"$work/readme/src/main.rs"
-    LASTCALL_DEVICE=opencl:0 cargo run --quiet --manifest-path "$work/readme/Cargo.toml"
+    LASTCALL_DEVICE=opencl:0 cargo run --quiet --example demo
 }
 
 # The package's own tests, and then a PyOpenCL program that crashes on PoCL unless it is protected.
@@ -103,9 +80,3 @@ part_wheel() (
     export PYTHONPATH=$work/wheel/installed PYTHONDONTWRITEBYTECODE=1
     "$work/run" python3 -m pytest -q -rs -p no:cacheprovider python/tests/test_{runtime,endings}.py tests/arm
 )
-
-[[ ${1:-} != cargo ]] || "$@"
-for part in "${parts[@]}"; do
-    echo "==> $part"
-    "part_$part"
-done

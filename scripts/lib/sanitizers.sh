@@ -1,16 +1,7 @@
-#!/usr/bin/env bash
-# Looks for invalid memory accesses at exit, and for data races in the shutdown crate.
-#
-#   scripts/sanitize                       both
-#   scripts/sanitize memory [OPTION...]    endings under valgrind; the options go to scripts/matrix
-#   scripts/sanitize threads [OPTION...]   shutdown/ under ThreadSanitizer; they go to `cargo test`
-set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
-source scripts/lib/install.sh
-source scripts/lib/conda.sh
+# Sourced by scripts/test, after toolchains.sh: looks for invalid accesses at exit, and for data races.
 
 # The endings in which handles outlive `main`, or the device or other threads are busy.
-memory() {
+under_valgrind() {
     want valgrind command -v valgrind
     want_fixture_tools
     want_test_drivers
@@ -20,12 +11,12 @@ memory() {
     export LASTCALL_TEST_WRAPPER="valgrind --quiet --error-exitcode=99 --leak-check=no \
         --undef-value-errors=no --fair-sched=yes --suppressions=$PWD/tests/endings/valgrind.supp"
     export LASTCALL_TEST_DRIVERS=${LASTCALL_TEST_DRIVERS:-standin,pocl,oclgrind,rusticl}
-    scripts/matrix --runs 1 --first-seed 1 \
+    scripts/lib/matrix --runs 1 --first-seed 1 \
         --only '^[^:]*::(handles_|dropped_by_|in_|kernels_|first_launch_|workers_)' "$@" endings
 }
 
 # The standard library is built again, since the sanitizer must see its locks too.
-threads() {
+under_tsan() {
     local sysroot version host
     sysroot=$(rustc --print sysroot)
     version=$(rustc --version | cut -d ' ' -f 2)
@@ -40,16 +31,3 @@ threads() {
         cargo test -Zbuild-std --target "$host" -p lastcall-shutdown --tests --no-fail-fast "$@" \
         -- --skip million --skip large_graph
 }
-
-need_cargo
-case ${1:-} in
-    memory | threads) "$@" ;;
-    '')
-        (memory)
-        threads
-        ;;
-    *)
-        echo "There is no check named '$1'; there are memory and threads." >&2
-        exit 2
-        ;;
-esac
