@@ -21,7 +21,6 @@ mod drivers;
 mod fixtures;
 mod layers;
 mod process;
-mod stored;
 mod trials;
 
 pub use door::{DoorEvent, DoorLog};
@@ -30,7 +29,6 @@ pub use fixtures::{Scratch, fixtures, icd_folder};
 pub use layers::check_layers;
 pub use libtest_mimic::{Failed, Trial};
 pub use process::{Finished, run};
-pub use stored::assert_has_all_of;
 pub use trials::{Case, sanitized_trial};
 
 /// Names the case that a re-executed test binary is to run.

@@ -2,10 +2,13 @@
 //!
 //! The files in `stored/` were written by releases, and never change. A new version of a format adds one.
 
+mod json;
 mod manual;
 
 use lastcall::{Context, Grid, Runtime, Source};
-use testkit::{assert_has_all_of, case};
+use testkit::case;
+
+use self::json::assert_has_all_of;
 
 fn main() {
     testkit::main(&[

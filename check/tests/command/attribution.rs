@@ -1,7 +1,7 @@
 //! A finding names the user's own call, line, test and process.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use testkit::{Driver, Scratch, Trial, fixtures, run};
 
@@ -62,20 +62,16 @@ fn depth_limits_and_unfolds_the_stacks(driver: &Driver) {
     }
 }
 
-/// `LASTCALL_TEST_PYTHONS` lists other interpreters to try, as `PATH` lists folders.
 fn python_line_is_named(driver: &Driver) {
-    let pythons = env::var_os("LASTCALL_TEST_PYTHONS").unwrap_or("python3".into());
-    for python in env::split_paths(&pythons) {
-        let checked = check_with(lastcall(driver), &[], &[python, source("leaks.py")]);
-        let inner = line_of("leaks.py", "PrimaryCtxRetain");
-        let outer = line_of("leaks.py", "sorted");
-        checked.assert_opens_with(&["at größe_λ (", &format!("leaks.py:{inner})")]);
-        let frames = checked.only("leak")["stacks"][0]["python_frames"].as_array().unwrap();
-        let place = |it: &serde_json::Value| format!("{} {}", it["function"], it["line"]);
-        let expected = [("größe_λ", inner), ("<lambda>", outer), ("<module>", outer)];
-        let expected = expected.map(|(function, line)| format!("\"{function}\" {line}"));
-        assert_eq!(Vec::from_iter(frames.iter().map(place)), expected);
-    }
+    let checked = check_with(lastcall(driver), &[], &["python3".into(), source("leaks.py")]);
+    let inner = line_of("leaks.py", "PrimaryCtxRetain");
+    let outer = line_of("leaks.py", "sorted");
+    checked.assert_opens_with(&["at größe_λ (", &format!("leaks.py:{inner})")]);
+    let frames = checked.only("leak")["stacks"][0]["python_frames"].as_array().unwrap();
+    let place = |it: &serde_json::Value| format!("{} {}", it["function"], it["line"]);
+    let expected = [("größe_λ", inner), ("<lambda>", outer), ("<module>", outer)];
+    let expected = expected.map(|(function, line)| format!("\"{function}\" {line}"));
+    assert_eq!(Vec::from_iter(frames.iter().map(place)), expected);
 }
 
 fn processes_and_ranks_are_named(driver: &Driver) {

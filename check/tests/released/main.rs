@@ -3,6 +3,9 @@
 //!
 //! The other files here never change. The JSON is a release's own, less the frames outside each misuse.
 
+#[path = "../../../tests/released/json.rs"]
+mod json;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -87,7 +90,7 @@ fn findings_keep_their_fields() {
     for misuse in ["leaks", "misuses_handles", "crashes_at_exit"] {
         let (_, today) = lastcall(&format!("check --json OUT -- MISUSES {misuse}"));
         let stored = fs::read_to_string(format!("{FOLDER}/{misuse}.json")).unwrap();
-        testkit::assert_has_all_of(&today, &stored, &Vec::from_iter(varying.split(' ')));
+        json::assert_has_all_of(&today, &stored, &Vec::from_iter(varying.split(' ')));
     }
 }
 
