@@ -22,11 +22,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if config.getoption("lastcall") and not _pytest_check.is_under_check():
-        return _pytest_check.run_again_under_check(config)
+        return _pytest_check.start_under_check(config)
     return None
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{_pytest_check.MARKER}: `--lastcall` does not report what this test does")
     if config.getoption("lastcall") and _pytest_check.is_under_check():
         config.pluginmanager.register(_pytest_check.Checker(config))
 

@@ -116,6 +116,8 @@ impl Image {
 
 /// A C name such as `w` is also a C++ type's mangled name.
 fn demangle(name: &str) -> String {
+    // A symbol's version is no part of its name.
+    let name = name.split('@').next().unwrap_or(name);
     match name.starts_with("_Z") || name.starts_with("_R") {
         true => addr2line::demangle_auto(name.into(), None).into(),
         false => name.into(),

@@ -18,7 +18,7 @@ pub const RECENT_CALLS: usize = 4;
 /// The signals of a crash, whose handlers the probe stays in front of. The command borrows the first
 /// of them that a thread does not block, to ask it for a [`Snapshot`].
 pub const SNAPSHOT_SIGNALS: [c_int; 6] =
-    [libc::SIGTRAP, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV];
+    [libc::SIGTRAP, libc::SIGILL, libc::SIGFPE, libc::SIGBUS, libc::SIGSEGV, libc::SIGABRT];
 /// The value that such a signal is queued with. The thread answers, and never runs again.
 pub const SNAPSHOT_REQUEST: usize = usize::from_le_bytes(*b"lastcall");
 

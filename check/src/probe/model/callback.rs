@@ -10,9 +10,9 @@ use lastcall_protect::inject::lock;
 
 use super::api::Api;
 use super::call::{Call, Note};
-use super::mapped::is_mapped;
 use super::signature::When;
 use super::thread::{InCallback, Thread};
+use crate::probe::record::is_mapped;
 
 static OWED: Mutex<Owed> = Mutex::new(Owed { once: BTreeMap::new(), kept: Vec::new() });
 static SERIAL: AtomicU64 = AtomicU64::new(0);

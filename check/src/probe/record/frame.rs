@@ -1,6 +1,6 @@
 //! What a stack frame and an interrupted system call look like on each architecture.
 
-pub use self::arch::{FRAME_POINTER, interrupted_futex, return_place, unsigned};
+pub use self::arch::{FRAME_POINTER, interrupted_futex, next_instruction, return_place, undo_call, unsigned};
 
 /// Two registers of a frame, while it is in a call.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +25,23 @@ mod arch {
         return_address
     }
 
+    pub fn next_instruction(context: &libc::ucontext_t) -> usize {
+        context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize
+    }
+
+    /// Puts the registers as they were in the call that led to the next instruction.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be what the kernel gave the current signal handler.
+    pub unsafe fn undo_call(context: &mut libc::ucontext_t) {
+        let registers = &mut context.uc_mcontext.gregs;
+        let stack = registers[libc::REG_RSP as usize];
+        // SAFETY: the kernel has put the handler's frame below this, or the call its return address here.
+        registers[libc::REG_RIP as usize] = unsafe { *(stack as *const i64) }.wrapping_sub(1);
+        registers[libc::REG_RSP as usize] = stack + 8;
+    }
+
     /// The first arguments of the `futex` call that the kernel will start again when the signal
     /// handler returns, if there is one.
     ///
@@ -34,7 +51,7 @@ mod arch {
     pub unsafe fn interrupted_futex(context: &libc::ucontext_t) -> Option<[usize; 3]> {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
         let register = |index: i32| context.uc_mcontext.gregs[index as usize] as usize;
-        let next = register(libc::REG_RIP) as *const u8;
+        let next = next_instruction(context) as *const u8;
         // SAFETY: the thread was about to run this instruction. One that starts so has a second byte.
         let is_call = || unsafe { *next == SYSCALL[0] && *next.add(1) == SYSCALL[1] };
         (register(libc::REG_RAX) == libc::SYS_futex as usize && is_call())
@@ -64,6 +81,19 @@ mod arch {
             std::arch::asm!("xpaclri", inout("x30") return_address, options(nomem, nostack, preserves_flags))
         };
         return_address
+    }
+
+    pub fn next_instruction(context: &libc::ucontext_t) -> usize {
+        context.uc_mcontext.pc as usize
+    }
+
+    /// As on x86-64.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be what the kernel gave the current signal handler.
+    pub unsafe fn undo_call(context: &mut libc::ucontext_t) {
+        context.uc_mcontext.pc = unsigned(context.uc_mcontext.regs[30] as usize).wrapping_sub(4) as u64;
     }
 
     /// As on x86-64.

@@ -3,6 +3,7 @@
 pub mod file;
 mod fingerprint;
 mod frame;
+mod mapped;
 pub mod origin;
 pub mod process;
 pub mod python;
@@ -13,5 +14,6 @@ mod texts;
 mod timeline;
 mod unwind;
 
+pub use self::mapped::is_mapped;
 pub use self::recorder::{Recorder, Subject};
 pub use self::unwind::{is_in_signal_handler, prepare_unwinder};

@@ -5,15 +5,39 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use lastcall_protect::inject::thread_id;
 
+use super::mapped::is_mapped;
 use super::{frame, origin, python, stack};
 use crate::ledger::{Ledger, Snapshot, Wait};
 
-/// Adds a snapshot with the native stack, and gives its row too.
+/// Adds a snapshot of the current thread, and gives its row too.
 pub fn begin(ledger: &Ledger) -> Option<(u32, &Snapshot)> {
     let (number, snapshot) = ledger.add(&ledger.snapshots)?;
     snapshot.thread.store(thread_id(), Relaxed);
-    snapshot.stack.store(stack::capture_interrupted(ledger), Relaxed);
     Some((number, snapshot))
+}
+
+/// Adds the native stack.
+///
+/// The unwinder reads the code that was interrupted, and faults if there is none, as after a call
+/// through a null pointer or into a library that is gone. So it is then shown that call's caller.
+///
+/// # Safety
+///
+/// `context` must be null, or what the kernel gave the current signal handler.
+pub unsafe fn add_stack(ledger: &Ledger, snapshot: &Snapshot, context: *mut libc::ucontext_t) {
+    let capture = || snapshot.stack.store(stack::capture_interrupted(ledger), Relaxed);
+    // SAFETY: the caller vouches for the context. The unwinder reads it through a pointer of its own.
+    unsafe {
+        if context.is_null() || is_mapped(frame::next_instruction(&*context)) {
+            return capture();
+        }
+        let registers = (*context).uc_mcontext;
+        frame::undo_call(&mut *context);
+        if is_mapped(frame::next_instruction(&*context)) {
+            capture();
+        }
+        (*context).uc_mcontext = registers;
+    }
 }
 
 /// Notes whom the thread waits for, and returns whether it sleeps in a futex with no time limit.

@@ -73,8 +73,9 @@ pub fn change_action(
         if action.sa_sigaction == SIG_IGN {
             return action;
         }
-        // With no handler to see the difference, a restart lets a snapshot show what was waited for.
-        let restart = if action.sa_sigaction == SIG_DFL { libc::SA_RESTART } else { 0 };
+        // Only a call that is to be restarted shows a snapshot what it waits for. A fault never
+        // interrupts a call, so the program's handler sees no difference.
+        let restart = if signal == libc::SIGABRT { 0 } else { libc::SA_RESTART };
         // A program can learn of the probe's handler from a function with no hook, and restore it.
         if action.sa_sigaction != own {
             wanted.handler.store(mem::replace(&mut action.sa_sigaction, own), Relaxed);
@@ -101,7 +102,7 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
             info.si_code == libc::SI_QUEUE && info.si_value().sival_ptr.addr() == SNAPSHOT_REQUEST
         };
         if info.as_ref().filter(is_request).is_some() {
-            answer(&*context.cast());
+            answer(context.cast());
         }
     }
     let handler = match wanted.flags.load(Relaxed) & libc::SA_RESETHAND {
@@ -109,7 +110,7 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         _ => wanted.handler.swap(SIG_DFL, Relaxed),
     };
     if handler == SIG_DFL {
-        note_crash(signal);
+        note_crash(signal, context.cast());
         // SAFETY: this is the kernel's `struct sigaction` for the default action, and no hook sees the
         // call. Both may be made in a handler.
         unsafe {
@@ -127,11 +128,12 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     let is_raised = || unsafe { info.as_ref().is_some_and(|it| it.si_pid() == libc::getpid()) };
     // `abort` goes on to end the process by itself. If this was none, a later exit clears the note.
     if signal == libc::SIGABRT && is_raised() {
-        note_crash(signal);
+        note_crash(signal, context.cast());
     }
 }
 
-fn note_crash(signal: c_int) {
+/// `context` is the current handler's, or null.
+fn note_crash(signal: c_int, context: *mut libc::ucontext_t) {
     let Ok(ledger) = file::get_or_create() else { return };
     // The child of a `vfork` shares this memory. Of threads that crash together, the first counts.
     if ledger.pid.load(Relaxed) == std::process::id()
@@ -139,6 +141,8 @@ fn note_crash(signal: c_int) {
         && let Some((number, row)) = snapshot::begin(ledger)
     {
         ledger.signal_snapshot.store(number, Relaxed);
+        // SAFETY: the callers pass on what the kernel gave them.
+        unsafe { snapshot::add_stack(ledger, row, context) };
         snapshot::add_origin(ledger, row);
     }
 }
@@ -146,7 +150,7 @@ fn note_crash(signal: c_int) {
 /// The process is ending without its exit handlers. That is a crash if a handler of one does it.
 pub fn note_early_exit() {
     if HANDLING.get() != 0 && is_in_signal_handler() {
-        note_crash(HANDLING.get());
+        note_crash(HANDLING.get(), ptr::null_mut());
     } else if let Some(ledger) =
         file::existing().filter(|it| it.pid.load(Relaxed) == std::process::id())
     {
@@ -161,13 +165,15 @@ pub fn note_early_exit() {
 /// # Safety
 ///
 /// `context` must be what the kernel gave the current signal handler.
-unsafe fn answer(context: &libc::ucontext_t) -> ! {
+unsafe fn answer(context: *mut libc::ucontext_t) -> ! {
     IS_ANSWERING.set(true);
     if let Ok(ledger) = file::get_or_create()
         && let Some((_, row)) = snapshot::begin(ledger)
     {
         // SAFETY: the caller vouches for the context.
-        let is_asleep = unsafe { snapshot::note_wait(row, context) };
+        let is_asleep = unsafe {
+ snapshot::add_stack(ledger, row, context);
+ snapshot::note_wait(row, &*context) };
         if snapshot::add_origin(ledger, row) && is_asleep {
             let add =
                 |id| _ = ledger.add(&ledger.awaited_threads).map(|(_, it)| it.store(id, Relaxed));

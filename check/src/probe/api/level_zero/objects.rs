@@ -4,7 +4,8 @@ use super::kinds::{API, IMAGE, KERNEL, MEMORY, SAMPLER};
 use crate::ledger::Fault;
 use crate::probe::model::kernel_arguments::KernelArguments;
 use crate::probe::model::objects::{Dead, Made, Object, Objects, Witness};
-use crate::probe::model::{Call, Effect, Model, is_mapped};
+use crate::probe::model::{Call, Effect, Model};
+use crate::probe::record::is_mapped;
 
 static KERNEL_ARGUMENTS: KernelArguments =
     KernelArguments { kernel: &KERNEL, handles: &[&IMAGE, &SAMPLER], allocation };
