@@ -58,6 +58,7 @@ fn bad_usage_names_its_cause(driver: &Driver) {
             "cannot write \"/missing/out.json\"",
         ),
         (&["check", "--suppressions", "/missing", "--", "true"], "cannot read \"/missing\""),
+        (&["check", "--own", "/missing", "--", "true"], "--own \"/missing\""),
         (&["check", "--", "/missing"], "cannot start \"/missing\""),
         (&["run", "--", "/missing"], "cannot start \"/missing\""),
     ];
@@ -74,6 +75,7 @@ fn no_driver_call_is_status_three(driver: &Driver) {
     let checked = check_with(lastcall(driver), &[], &["true"]);
     assert_eq!(status(&checked.finished), Some(3), "{checked}");
     assert_eq!((&checked.json["schema"], checked.rules()), (&1.into(), [].into()));
+    check_with(lastcall(driver), &["--allow-no-gpu"], &["true"]).assert_clean();
 }
 
 fn failing_program_is_no_finding(driver: &Driver) {

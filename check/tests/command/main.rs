@@ -12,8 +12,10 @@ mod programs;
 mod protect;
 mod rules;
 mod rust_programs;
+mod signals;
 mod story;
 mod team;
+mod troubles;
 
 fn main() {
     if rust_programs::run_if_asked() {
@@ -24,6 +26,8 @@ fn main() {
         attribution::trials,
         story::trials,
         team::trials,
+        troubles::trials,
+        signals::trials,
         corners::trials,
         protect::trials,
         harm::trials,

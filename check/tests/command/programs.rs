@@ -33,12 +33,14 @@ pub fn trials() -> Vec<Trial> {
         ),
         (
             has_module("pyopencl") && has_module("pytest"),
-            on(&pocl, &tests![pytest_leaks_are_told_apart]),
+            on(&pocl, &tests![pytest_leaks_are_told_apart, pyopencl_fails_only_for_a_planted_leak]),
         ),
         (has_module("cv2"), on(&pocl, &tests![opencv_fails_only_for_a_planted_leak])),
         (has_module("tinygrad"), on(&pocl, &tests![tinygrad_fails_only_for_a_planted_leak])),
         (has_module("torch"), on(&cuda, &tests![pytorch_fails_only_for_a_planted_leak])),
         (has_module("cupy"), on(&cuda, &tests![cupy_fails_only_for_a_planted_leak])),
+        (has_module("jax"), on(&cuda, &tests![jax_has_no_finding])),
+        (has_module("torch"), on(&cuda, &tests![compiled_pytorch_has_no_finding])),
         (java_headers().is_some(), on(&pocl, &tests![java_is_owed_a_callback])),
         (works(&["clinfo", "--version"]), on(&pocl, &tests![clinfo_gives_its_usual_output])),
         (
@@ -107,18 +109,9 @@ fn halide_cleans_up_late(driver: &Driver) {
 
 fn pyopencl_leaves_work_in_flight(driver: &Driver) {
     let program = protectable("pyopencl_flush.py", "");
-    let cold = |cache: &Scratch| {
-        let mut command = lastcall(driver);
-        command.envs(driver.cold_cache_env(cache.path())).env("PYOPENCL_NO_CACHE", "1");
-        command
-    };
-    // The driver's compiler races the interpreter's shutdown, and can win.
-    let caches = [(); 5].map(|()| Scratch::new());
-    assert!(
-        caches.iter().any(|cache| check_with(cold(cache), &[], &program)
-            .rules()
-            .contains("in-flight-at-exit"))
-    );
+    // A kernel that is only being compiled may finish before Python has ended. One that waits cannot.
+    let checked = check_with(lastcall(driver), &[], &protectable("pyopencl_flush.py", "waits"));
+    checked.assert_opens_with(&["in-flight-at-exit: clEnqueueNDRangeKernel", "pyopencl_flush.py:"]);
     for way in Way::PROTECTED {
         let cache = Scratch::new();
         let mut command = way.command(driver, &program);
@@ -228,6 +221,24 @@ fn assert_fails_only_for_a_planted_leak(driver: &Driver, framework: &str) {
     sound.assert_clean();
     assert!(sound.json["suppressed"].as_u64() > Some(0), "{sound}");
     check("leak").assert_opens_with(&["leak: ", "piled-up", "frameworks.py:"]);
+}
+
+fn assert_has_no_finding(driver: &Driver, framework: &str, program: &str) {
+    let words = [&python(), &script("frameworks.py"), program];
+    check_with(lastcall(driver), &["--framework", framework], &words).assert_clean();
+}
+
+/// Its one pool hides a leaked array from the driver.
+fn jax_has_no_finding(driver: &Driver) {
+    assert_has_no_finding(driver, "jax", "jax");
+}
+
+fn compiled_pytorch_has_no_finding(driver: &Driver) {
+    assert_has_no_finding(driver, "pytorch", "compiled_pytorch");
+}
+
+fn pyopencl_fails_only_for_a_planted_leak(driver: &Driver) {
+    assert_fails_only_for_a_planted_leak(driver, "pyopencl");
 }
 
 fn opencv_fails_only_for_a_planted_leak(driver: &Driver) {

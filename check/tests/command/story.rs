@@ -10,7 +10,11 @@ use crate::harness::{check, check_with, copy, lastcall, on, scenarios, tests};
 pub fn trials() -> Vec<Trial> {
     let mut trials = on(
         &[Driver::named("standin")],
-        &tests![timeline_has_handlers_calls_and_the_crash_in_order, page_keeps_names_as_text],
+        &tests![
+            timeline_has_handlers_calls_and_the_crash_in_order,
+            page_keeps_names_as_text,
+            page_leads_with_the_guilty_process_and_its_line
+        ],
     );
     let drivers = ["standin", "pocl", "cuda"].map(Driver::named);
     trials.extend(on(&drivers, &tests![timeline_has_work_in_flight, page_has_lanes_and_objects]));
@@ -76,4 +80,18 @@ fn page_keeps_names_as_text(driver: &Driver) {
     let page = page(driver, &arguments);
     assert!(page.contains("&lt;img src=x&gt;&quot;&amp;amp;") && page.contains("&lt;script&gt;"));
     assert!(["<img", "<script", "http:", "https:"].iter().all(|it| !page.contains(it)), "{page}");
+}
+
+fn page_leads_with_the_guilty_process_and_its_line(driver: &Driver) {
+    let script = "\"$0\" clean; \"$0\" releases_twice; \"$0\" clean";
+    let page = page(driver, &["sh", "-c", script, scenarios(driver)]);
+    let source = "<code>inline int release(Buffer buffer) { return cuMemFree_v2";
+    let parts = [
+        source,
+        "</summary>",
+        "releases_twice [double-release]",
+        "class=\"legend\"",
+        "clean [no finding]",
+    ];
+    assert_in_order(&page, &parts);
 }

@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 use testkit::{Driver, Scratch, Trial, run};
 
 use crate::harness::{
-    LIMIT, check, check_with, copy, lastcall, line_of, on, scenarios, source, status, tests,
+    LIMIT, check, check_with, copy, lastcall, lastcall_path, line_of, on, only_if, scenarios,
+    source, status, tests, works,
 };
 
 pub fn trials() -> Vec<Trial> {
-    on(
+    let with_ctest =
+        on(&[Driver::named("standin")], &tests![ctest_counts_the_defects_of_each_test]);
+    let mut trials = on(
         &[Driver::named("standin")],
         &tests![
             leaks_are_kept_lost_or_piled_up,
@@ -24,8 +27,13 @@ pub fn trials() -> Vec<Trial> {
             log_takes_the_report,
             junit_is_xml_with_a_failure_for_each_finding,
             sarif_points_at_the_users_line,
+            own_sources_have_the_headline_and_the_location,
+            largest_leak_comes_first_in_few_lines,
+            suppressions_of_the_first_release_still_match,
         ],
-    )
+    );
+    trials.extend(only_if(works(&["ctest", "--version"]), with_ctest));
+    trials
 }
 
 fn file(scratch: &Scratch, name: &str) -> String {
@@ -137,10 +145,12 @@ fn junit_is_xml_with_a_failure_for_each_finding(driver: &Driver) {
     copy(scenarios(driver), program.as_ref());
     let read = "import sys, xml.etree.ElementTree as tree
 suite = tree.parse(sys.argv[1]).find('testsuite')
+assert len({(case.get('classname'), case.get('name')) for case in suite}) == len(suite)
 print(suite.get('failures'), suite.get('errors'), len(suite) == int(suite.get('tests')), end='')
 for failure in suite.iter('failure'): print('', failure.get('type'), '<a b=\"&\">' in failure.text, end='')";
     for (words, expected) in [
         (&[&program, "releases_twice"][..], "1 0 True double-release True"),
+        (&[&program, "leaks_from_two_lines"], "2 0 True leak True leak True"),
         (&[&program, "clean"], "0 0 True"),
         (&["true"], "0 1 True"),
     ] {
@@ -179,4 +189,78 @@ fn sarif_points_at_the_users_line(driver: &Driver) {
     );
     assert!(document["$schema"].is_string());
     assert_eq!(result["relatedLocations"].as_array().unwrap().len(), 2);
+}
+
+/// `cuda.h` stands for a vendored wrapper, such as `opencl.hpp`.
+fn own_sources_have_the_headline_and_the_location(driver: &Driver) {
+    let scratch = Scratch::new();
+    let sarif = file(&scratch, "findings.sarif");
+    let own = source("scenarios.cpp").display().to_string();
+    check(driver, &[], "leaks_one_buffer").assert_opens_with(&["\n  at allocate ("]);
+    let checked = check(driver, &["--own", &own, "--sarif", &sarif], "leaks_one_buffer");
+    checked.assert_opens_with(&["\n  at leaks_one_buffer ("]);
+    let document: Value = serde_json::from_slice(&fs::read(sarif).unwrap()).unwrap();
+    let place = &document["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert!(
+        place["artifactLocation"]["uri"].as_str().unwrap().ends_with("scenarios.cpp"),
+        "{place}"
+    );
+}
+
+fn largest_leak_comes_first_in_few_lines(driver: &Driver) {
+    let script = "import ctypes
+cuda, handle = ctypes.CDLL('libcuda.so.1'), ctypes.c_void_p()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0), cuda.cuCtxSetCurrent(handle)
+def allocate(size, depth=30):
+    return allocate(size, depth - 1) if depth else cuda.cuMemAlloc_v2(ctypes.byref(handle), ctypes.c_size_t(size))
+for _ in range(10): allocate(256)
+allocate(3 << 19)";
+    let checked = check_with(lastcall(driver), &[], &["python3", "-c", script]);
+    let blocks = Vec::from_iter(checked.finished.stderr.trim().split("\n\n"));
+    assert!(blocks[0].contains("(1.5 MiB)") && blocks[1].contains("(2.5 KiB)"), "{checked}");
+    assert!(blocks.iter().all(|block| block.lines().count() <= 11), "{checked}");
+}
+
+/// A file's version is left out of a written line now, and was part of it then.
+fn suppressions_of_the_first_release_still_match(driver: &Driver) {
+    let scratch = Scratch::new();
+    let known = file(&scratch, "known");
+    let check = |option, name| {
+        let program = file(&scratch, name);
+        copy(scenarios(driver), program.as_ref());
+        check_with(lastcall(driver), &[option, &known], &[&program, "leaks_one_buffer"])
+    };
+    let old = "app.cpython-311-x86_64-linux-gnu.so";
+    let frames =
+        ["allocate", "leaks_one_buffer", "main"].map(|function| format!(" < {old}:{function}"));
+    fs::write(&known, format!("leak max:1 stack:cuMemAlloc{}", frames.concat())).unwrap();
+    check("--suppressions", old).assert_clean();
+    check("--write-suppressions", old).only("leak");
+    check("--suppressions", "app.cpython-313-x86_64-linux-gnu.so").assert_clean();
+}
+
+fn ctest_counts_the_defects_of_each_test(driver: &Driver) {
+    let scratch = Scratch::new();
+    let project = "cmake_minimum_required(VERSION 3.20)
+        project(trial NONE)
+        include(CTest)
+        add_test(NAME no_gpu COMMAND true)
+        foreach(name clean leaks_from_two_lines releases_twice fails)
+            add_test(NAME ${name} COMMAND ${PROGRAM} ${name})
+        endforeach()
+        set_tests_properties(fails PROPERTIES WILL_FAIL ON)";
+    fs::write(scratch.path().join("CMakeLists.txt"), project).unwrap();
+    for (options, leaks) in [("", true), ("check --allow leak", false)] {
+        let script = "cmake . -DMEMORYCHECK_TYPE=CudaSanitizer -DMEMORYCHECK_COMMAND=\"$0\" -DPROGRAM=\"$1\" \\
+            -DMEMORYCHECK_COMMAND_OPTIONS=\"$2\" && ctest -T memcheck";
+        let mut command = Command::new("sh");
+        command.envs(driver.env_without_door()).current_dir(scratch.path()).args(["-c", script]);
+        let finished = run(command.arg(lastcall_path()).args([scenarios(driver), options]), LIMIT);
+        let has = |texts: [&str; 2]| {
+            finished.stdout.lines().any(|line| texts.iter().all(|it| line.contains(it)))
+        };
+        assert!(finished.success() && has(["Double-release", " - 1"]), "{finished}");
+        assert!(has(["releases_twice", "Defects: 1"]) && !has(["clean", "Defects"]), "{finished}");
+        assert_eq!(has(["leaks_from_two_lines", "Defects: 2"]), leaks, "{finished}");
+    }
 }

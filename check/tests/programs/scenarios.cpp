@@ -73,6 +73,13 @@ SCENARIO(leaks_one_buffer) {
     stop();
 }
 
+SCENARIO(leaks_from_two_lines) {
+    start();
+    (void)allocate();
+    (void)allocate();
+    stop();
+}
+
 SCENARIO(leaks_in_a_loop) {
     start();
     for (int round = 0; round < 5; round++) allocate();

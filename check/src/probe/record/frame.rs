@@ -1,6 +1,8 @@
 //! What a stack frame and an interrupted system call look like on each architecture.
 
-pub use self::arch::{FRAME_POINTER, interrupted_futex, next_instruction, return_place, undo_call, unsigned};
+pub use self::arch::{
+    FRAME_POINTER, interrupted_futex, next_instruction, return_place, undo_call, unsigned,
+};
 
 /// Two registers of a frame, while it is in a call.
 #[derive(Clone, Copy, Default)]
@@ -93,7 +95,8 @@ mod arch {
     ///
     /// `context` must be what the kernel gave the current signal handler.
     pub unsafe fn undo_call(context: &mut libc::ucontext_t) {
-        context.uc_mcontext.pc = unsigned(context.uc_mcontext.regs[30] as usize).wrapping_sub(4) as u64;
+        context.uc_mcontext.pc =
+            unsigned(context.uc_mcontext.regs[30] as usize).wrapping_sub(4) as u64;
     }
 
     /// As on x86-64.

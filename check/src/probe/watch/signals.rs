@@ -172,8 +172,9 @@ unsafe fn answer(context: *mut libc::ucontext_t) -> ! {
     {
         // SAFETY: the caller vouches for the context.
         let is_asleep = unsafe {
- snapshot::add_stack(ledger, row, context);
- snapshot::note_wait(row, &*context) };
+            snapshot::add_stack(ledger, row, context);
+            snapshot::note_wait(row, &*context)
+        };
         if snapshot::add_origin(ledger, row) && is_asleep {
             let add =
                 |id| _ = ledger.add(&ledger.awaited_threads).map(|(_, it)| it.store(id, Relaxed));

@@ -51,7 +51,8 @@ pub fn frame_lines(stack: &Stack, depth: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let own = stack.user_frame();
     let first_own = runs.iter().position(|run| Some(run[0]) == own).unwrap_or(0);
-    let crowding = depth / 3..first_own;
+    let named = runs.iter().take(depth / 3).take_while(|run| run[0].function.is_some());
+    let crowding = named.count()..first_own;
     if runs.len() > depth && crowding.len() > 1 {
         let crowd = count(frames_in(&runs[crowding.clone()]), "frame");
         lines.extend(runs.drain(..first_own).take(crowding.start).map(line));

@@ -50,6 +50,37 @@ def pytorch() -> Callable[[], object]:
     return step
 
 
+def compiled_pytorch() -> Callable[[], object]:
+    import torch
+
+    compiled = torch.compile(lambda x: (x.sin() + x.cos()).sum())
+    return lambda: compiled(torch.ones(1024, device="cuda")).item()
+
+
+def jax() -> Callable[[], object]:
+    import jax
+    import jax.numpy as jnp
+
+    selu = jax.jit(lambda x: 1.05 * jnp.where(x > 0, x, 1.67 * jnp.exp(x) - 1.67))
+    square = jax.random.normal(jax.random.key(0), (64, 64))
+    return lambda: float(jax.grad(lambda x: selu(x @ x).sum())(square).sum())
+
+
+def pyopencl() -> Callable[[], object]:
+    import numpy as np
+    import pyopencl as cl
+    import pyopencl.array
+
+    queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+
+    def step() -> object:
+        ones = cl.array.to_device(queue, np.ones(64, np.float32))
+        assert cl.array.sum(ones + ones).get() == 128
+        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4096)
+
+    return step
+
+
 def cupy() -> Callable[[], object]:
     import cupy
 

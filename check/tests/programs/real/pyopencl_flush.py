@@ -1,4 +1,9 @@
-"""Builds, launches, flushes and ends, while the driver may still be compiling the kernel."""
+"""Builds, launches, flushes and ends, while the driver may still be compiling the kernel.
+
+With `waits`, the kernel waits for an event that never comes.
+"""
+
+import sys
 
 import pyopencl as cl
 
@@ -8,6 +13,7 @@ context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
 queue = cl.CommandQueue(context)
 out = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4096)
 program = cl.Program(context, SOURCE).build()
-program.fill(queue, (1024,), None, out)
+events = [cl.UserEvent(context)] if "waits" in sys.argv else []
+program.fill(queue, (1024,), None, out, wait_for=events)
 queue.flush()
 print("launched")

@@ -1,0 +1,121 @@
+// Hangs and crashes that need no GPU. Usage: troubles NAME
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "must.h"
+
+static std::map<std::string, void (*)()> cases;
+#define CASE(name) \
+    static void name(); \
+    static bool name##_is_listed = cases.emplace(#name, name).second; \
+    static void name()
+
+static void start_driver() {
+    void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+    MUST(!cuda);
+    MUST(((int (*)(int))dlsym(cuda, "cuInit"))(0));
+}
+
+static void idle() {
+    for (;;) pause();
+}
+
+static void forgotten_worker() { idle(); }
+
+static void deaf_worker() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    idle();
+}
+
+static struct Pool {
+    std::thread worker;
+    ~Pool() {
+        if (worker.joinable()) worker.join();
+    }
+} pool;
+
+CASE(joins_in_a_destructor) {
+    for (int i = 0; i < 3; i++) std::thread(idle).detach();
+    std::thread(deaf_worker).detach();
+    pool.worker = std::thread(forgotten_worker);
+}
+
+static std::mutex mutex;
+static void wants_the_mutex() { mutex.lock(); }
+
+CASE(deadlocks_in_main) {
+    mutex.lock();
+    std::thread(wants_the_mutex).join();
+}
+
+CASE(leaves_the_drivers_threads) {
+    void *opencl = dlopen("libOpenCL.so.1", RTLD_NOW);
+    void *platform, *device;
+    MUST(((int (*)(int, void *, void *))dlsym(opencl, "clGetPlatformIDs"))(1, &platform, nullptr));
+    MUST(((int (*)(void *, long, int, void *, void *))dlsym(opencl, "clGetDeviceIDs"))(platform, 0xffffffff, 1, &device, nullptr));
+    pthread_exit(nullptr);
+}
+
+static void fault() { *(volatile int *)nullptr = 0; }
+
+static struct Cache {
+    bool is_faulty = false;
+    ~Cache() {
+        if (is_faulty) fault();
+    }
+} cache;
+
+CASE(crashes_in_a_destructor) { cache.is_faulty = true; }
+
+CASE(calls_null) {
+    void (*volatile nothing)() = nullptr;
+    nothing();
+}
+
+static sigjmp_buf recovery;
+
+CASE(recovers_and_skips_exit) {
+    start_driver();
+    signal(SIGSEGV, [](int) { siglongjmp(recovery, 1); });
+    if (!sigsetjmp(recovery, 1)) fault();
+    _exit(0);
+}
+
+CASE(recovers_and_is_killed) {
+    start_driver();
+    signal(SIGSEGV, [](int) { siglongjmp(recovery, 1); });
+    if (!sigsetjmp(recovery, 1)) fault();
+    raise(SIGKILL);
+}
+
+CASE(skips_exit_in_the_handler) {
+    start_driver();
+    signal(SIGSEGV, [](int) { _exit(1); });
+    fault();
+}
+
+CASE(raises_again_in_the_handler) {
+    start_driver();
+    struct sigaction action = {};
+    action.sa_handler = [](int number) { raise(number); };
+    action.sa_flags = SA_RESETHAND | SA_NODEFER;
+    sigaction(SIGSEGV, &action, nullptr);
+    fault();
+}
+
+CASE(prints_where_the_driver_is) {
+    void *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit");
+    Dl_info info;
+    MUST(!dladdr(function, &info));
+    printf("%s %s %d\n", info.dli_fname, info.dli_sname, info.dli_saddr == function);
+}
+
+int main(int, char **argv) { cases.at(argv[1])(); }
