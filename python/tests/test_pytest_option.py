@@ -51,6 +51,15 @@ def test_exempt():
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(cl.Buffer(cl.Context(context.devices), 1, 64)))
 """
 
+ARRAYS = """
+import numpy as np
+import pyopencl.array
+
+def test_arrays(context):
+    ones = cl.array.to_device(cl.CommandQueue(context), np.ones(8, np.float32))
+    assert (ones + ones).get()[0] == 2
+"""
+
 PLAIN = """
 import sys
 
@@ -112,6 +121,12 @@ def test_every_output_has_the_finding_that_failed_a_test(session, tmp_path):
 
     ended = session("--lastcall-options=--suppressions known.txt", suite=CACHED)
     assert ended.returncode == 0 and "unused" not in ended.stderr, ended.stdout + ended.stderr
+
+
+def test_framework_covers_pyopencls_kernels_and_no_buffer(session):
+    assert "1 failed" in session("-k", "arrays", suite=SUITE + ARRAYS).stdout
+    ended = session("-k", "arrays or leaky", "--lastcall-options=--framework pyopencl", suite=SUITE + ARRAYS)
+    assert "FAILED test_suite.py::test_leaky" in ended.stdout and "1 failed, 1 passed" in ended.stdout
 
 
 def test_interpreter_keeps_its_flags(session):

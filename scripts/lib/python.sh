@@ -2,6 +2,8 @@
 
 # Two real programs that crash at exit, for the corpus and for the packages' tests.
 crashing_programs=(halide==21.0.0 pyopencl==2026.1.5)
+# What the tests of `pytest --lastcall` run it with.
+pytest_tools=(coverage pytest pytest-rerunfailures)
 
 # python_environment NAME PACKAGE...: installs the packages in the user's cache, and prints where.
 python_environment() {

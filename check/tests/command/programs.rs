@@ -33,7 +33,7 @@ pub fn trials() -> Vec<Trial> {
         ),
         (
             has_module("pyopencl") && has_module("pytest"),
-            on(&pocl, &tests![pytest_leaks_are_told_apart, pyopencl_fails_only_for_a_planted_leak]),
+            on(&pocl, &tests![pytest_leaks_are_told_apart]),
         ),
         (has_module("cv2"), on(&pocl, &tests![opencv_fails_only_for_a_planted_leak])),
         (has_module("tinygrad"), on(&pocl, &tests![tinygrad_fails_only_for_a_planted_leak])),
@@ -235,10 +235,6 @@ fn jax_has_no_finding(driver: &Driver) {
 
 fn compiled_pytorch_has_no_finding(driver: &Driver) {
     assert_has_no_finding(driver, "pytorch", "compiled_pytorch");
-}
-
-fn pyopencl_fails_only_for_a_planted_leak(driver: &Driver) {
-    assert_fails_only_for_a_planted_leak(driver, "pyopencl");
 }
 
 fn opencv_fails_only_for_a_planted_leak(driver: &Driver) {

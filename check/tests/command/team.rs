@@ -254,7 +254,8 @@ fn ctest_counts_the_defects_of_each_test(driver: &Driver) {
         let script = "cmake . -DMEMORYCHECK_TYPE=CudaSanitizer -DMEMORYCHECK_COMMAND=\"$0\" -DPROGRAM=\"$1\" \\
             -DMEMORYCHECK_COMMAND_OPTIONS=\"$2\" && ctest -T memcheck";
         let mut command = Command::new("sh");
-        command.envs(driver.env_without_door()).current_dir(scratch.path()).args(["-c", script]);
+        command.envs(driver.env_without_door()).env("DOOR_ALLOW", "context-loss");
+        command.current_dir(scratch.path()).args(["-c", script]);
         let finished = run(command.arg(lastcall_path()).args([scenarios(driver), options]), LIMIT);
         let has = |texts: [&str; 2]| {
             finished.stdout.lines().any(|line| texts.iter().all(|it| line.contains(it)))

@@ -66,21 +66,6 @@ def jax() -> Callable[[], object]:
     return lambda: float(jax.grad(lambda x: selu(x @ x).sum())(square).sum())
 
 
-def pyopencl() -> Callable[[], object]:
-    import numpy as np
-    import pyopencl as cl
-    import pyopencl.array
-
-    queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
-
-    def step() -> object:
-        ones = cl.array.to_device(queue, np.ones(64, np.float32))
-        assert cl.array.sum(ones + ones).get() == 128
-        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4096)
-
-    return step
-
-
 def cupy() -> Callable[[], object]:
     import cupy
 
