@@ -1,7 +1,7 @@
 //! lastcall beside the raw driver and the usual Rust binding: `cargo bench`.
 //!
-//! Arguments choose among the groups `graph`, `cuda` and `opencl`. A group whose driver is missing
-//! is reported as skipped.
+//! Arguments choose among the groups `graph`, `cuda` and `opencl`, and any other word chooses the
+//! rows that have it in their titles. A group whose driver is missing is reported as skipped.
 
 mod cuda;
 mod graph;
@@ -12,17 +12,16 @@ mod steps;
 use lastcall::{Backend, Runtime};
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let arguments = std::env::args().skip(1);
     // `cargo test --all-targets` runs this too, without optimization.
     if cfg!(debug_assertions) {
         return println!("skipped: run the benchmarks with `cargo bench`");
     }
-    let chosen: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with('-')).collect();
-    let is_chosen = |group| chosen.is_empty() || chosen.iter().any(|name| *name == group);
-    if chosen.iter().any(|name| !["graph", "cuda", "opencl"].contains(&name.as_str())) {
-        eprintln!("the groups are graph, cuda and opencl, not {chosen:?}");
-        std::process::exit(2);
-    }
+    let (chosen, words): (Vec<_>, Vec<_>) = arguments
+        .filter(|argument| !argument.starts_with('-'))
+        .partition(|argument| ["graph", "cuda", "opencl"].contains(&argument.as_str()));
+    measure::WORDS.get_or_init(|| words);
+    let is_chosen = |group| chosen.is_empty() || chosen.iter().any(|name| name == group);
     if let Ok(part) = std::env::var(graph::EXIT_CHILD) {
         return graph::exit_child(&part);
     }

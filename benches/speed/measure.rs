@@ -1,13 +1,23 @@
 //! Interleaved measurement: each round times every side once, starting with a different one.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
+
+/// If there are any, only the rows whose titles have one of these words are timed.
+pub static WORDS: OnceLock<Vec<String>> = OnceLock::new();
+
+pub fn is_wanted(title: &str) -> bool {
+    WORDS.get().is_none_or(|words| words.is_empty() || words.iter().any(|it| title.contains(it)))
+}
 
 /// One contender: its name, and a batch that returns the time that counts.
 pub type Side<'a> = (&'static str, &'a mut dyn FnMut() -> Duration);
 
 /// Prints each side's median time for one of the `operations` in a batch, and its ratio to the first.
 pub fn compare(title: &str, rounds: usize, operations: usize, sides: &mut [Side]) {
+    if !is_wanted(title) {
+        return;
+    }
     let mut samples = vec![Vec::new(); sides.len()];
     // The first tenth of the rounds warms up.
     for round in 0..rounds + rounds.div_ceil(10) {

@@ -3,6 +3,7 @@
 //! What a raw step keeps for all its rounds is left for the context's end.
 
 use std::ffi::c_void;
+use std::path::Path;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -13,6 +14,7 @@ use cudarc::driver::{
 };
 use lastcall::{Context, Device, Program, Runtime};
 
+use super::kinds::Kinds;
 use super::{Api, Extras, LARGE, REPEATS};
 use crate::measure::{compare, time};
 
@@ -138,6 +140,110 @@ impl Extras for Raw {
         }
         let called = Box::into_raw(Box::new(called)).cast();
         cu!(cuLaunchHostFunc(self.streams[queue], Some(call), called));
+    }
+}
+
+/// One side of a copy of a square.
+enum Square {
+    Host(*const u8),
+    Buffer(u64),
+    Image(sys::CUarray),
+}
+
+impl Raw {
+    fn copy_square(&self, from: Square, to: Square, side: usize) {
+        use sys::CUmemorytype::*;
+        let describe = |square| match square {
+            Square::Host(data) => (CU_MEMORYTYPE_HOST, data.cast(), 0, null_mut(), 4 * side),
+            Square::Buffer(at) => (CU_MEMORYTYPE_DEVICE, ptr::null(), at, null_mut(), 8 * side),
+            Square::Image(array) => (CU_MEMORYTYPE_ARRAY, ptr::null(), 0, array, 0),
+        };
+        let (from, to) = (describe(from), describe(to));
+        let copy = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: from.0,
+            srcHost: from.1,
+            srcDevice: from.2,
+            srcArray: from.3,
+            srcPitch: from.4,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: to.0,
+            dstHost: to.1.cast_mut(),
+            dstDevice: to.2,
+            dstArray: to.3,
+            dstPitch: to.4,
+            WidthInBytes: 4 * side,
+            Height: side,
+        };
+        cu!(cuMemcpy2DAsync_v2(&copy, self.streams[0]));
+    }
+
+    fn download_square(&self, from: Square, side: usize) -> Vec<u8> {
+        let mut data = Vec::with_capacity(4 * side * side);
+        self.copy_square(from, Square::Host(data.as_mut_ptr()), side);
+        self.finish(0);
+        data
+    }
+}
+
+impl Kinds for Raw {
+    type Unified = u64;
+    type Image = sys::CUarray;
+
+    fn unified(&self, bytes: usize) -> u64 {
+        let mut memory = 0;
+        cu!(cuMemAllocManaged(&mut memory, bytes, 1));
+        cu!(cuMemsetD8Async(memory, 0, bytes, self.streams[0]));
+        memory
+    }
+
+    fn free_unified(&self, memory: u64) {
+        self.finish(0);
+        cu!(cuMemFree_v2(memory));
+    }
+
+    fn touch_unified(&self, memory: &mut u64, _: usize) {
+        self.finish(0);
+        // SAFETY: the memory is managed, and no work uses it.
+        unsafe { *(*memory as *mut u8) += 1 };
+    }
+
+    fn write_square(&self, to: &mut u64, side: usize, data: &[u8]) {
+        self.copy_square(Square::Host(data.as_ptr()), Square::Buffer(*to), side);
+    }
+
+    fn read_square(&self, from: &u64, side: usize) -> Vec<u8> {
+        self.download_square(Square::Buffer(*from), side)
+    }
+
+    fn image(&self, side: usize) -> sys::CUarray {
+        let format = sys::CUarray_format::CU_AD_FORMAT_UNSIGNED_INT8;
+        let shape = sys::CUDA_ARRAY_DESCRIPTOR {
+            Width: side,
+            Height: side,
+            Format: format,
+            NumChannels: 4,
+        };
+        let mut array = null_mut();
+        cu!(cuArrayCreate_v2(&mut array, &shape));
+        array
+    }
+
+    fn write_image(&self, to: &mut sys::CUarray, side: usize, data: &[u8]) {
+        self.copy_square(Square::Host(data.as_ptr()), Square::Image(*to), side);
+    }
+
+    fn read_image(&self, from: &sys::CUarray, side: usize) -> Vec<u8> {
+        self.download_square(Square::Image(*from), side)
+    }
+
+    fn load(&self, folder: &Path) {
+        let (image, mut module) = (std::fs::read(folder.join("bare")).unwrap(), null_mut());
+        cu!(cuModuleLoadData(&mut module, image.as_ptr().cast()));
+        cu!(cuModuleGetFunction(&mut null_mut(), module, c"work".as_ptr()));
+        cu!(cuModuleUnload(module));
     }
 }
 

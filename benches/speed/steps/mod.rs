@@ -5,6 +5,7 @@
 
 mod crowds;
 mod cuda;
+mod kinds;
 mod opencl;
 mod ours;
 
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 use lastcall::{Backend, Device, Source};
 
 use self::ours::Ours;
-use crate::measure::{Side, compare, time};
+use crate::measure::{Side, compare, is_wanted, time};
 
 // With no rounds it touches no memory, whose place on the card would decide its time.
 const CUDA_C: &str = r#"extern "C" __global__ void work(unsigned *data, unsigned rounds) {
@@ -97,12 +98,17 @@ pub fn run(device: &Device) {
     if device.backend() == Backend::Cuda {
         let raw = cuda::Raw::new(&context, &program);
         run_steps(&raw, Some(&cuda::Peer::new(device, &program)), &ours, pace);
+        kinds::run(&raw, &ours, &program);
         cuda::between_runtimes(&raw, device);
     } else {
         // opencl3 adds nothing to the raw calls of these steps.
-        run_steps(&opencl::Raw::new(&context, &program), None, &ours, pace);
+        let raw = opencl::Raw::new(&context, &program);
+        run_steps(&raw, None, &ours, pace);
+        kinds::run(&raw, &ours, &program);
     }
-    crowds::run(device, pace);
+    if is_wanted("crowds") {
+        crowds::run(device, pace);
+    }
 }
 
 fn run_steps(raw: &impl Extras, peer: Option<&cuda::Peer>, ours: &Ours, pace: Pace) {
@@ -127,7 +133,9 @@ fn run_steps(raw: &impl Extras, peer: Option<&cuda::Peer>, ours: &Ours, pace: Pa
     compare_step!("eight 64 MiB temporaries and a value read back", 41, 1, temporaries);
     compare_step!("a 4 KiB upload before each kernel", 41, REPEATS, small_uploads);
     compare_step!("200 launches, recorded", 41, 1, replay, no_peer);
-    compare_step!("a callback after a 2 ms kernel", 41, 1, callback, no_peer);
+    compare_step!("200 small launches and a wait", 41, 1, small_launches);
+    compare_step!("a callback after a 20 µs kernel", 201, 1, early_callback, no_peer);
+    compare_step!("a callback after a 2 ms kernel", 41, 1, late_callback, no_peer);
 }
 
 fn download_beside_work(api: &impl Api, pace: Pace) -> impl FnMut() -> Duration {
@@ -213,12 +221,25 @@ fn replay<A: Extras>(api: &A, _: Pace) -> impl FnMut() -> Duration {
     move || time(1, &mut replay) + time(1, || api.finish(0))
 }
 
-fn callback(api: &impl Extras, pace: Pace) -> impl FnMut() -> Duration {
+fn small_launches(api: &impl Api, _: Pace) -> impl FnMut() -> Duration {
+    let mut buffer = api.alloc(0, SMALL);
+    move || time(REPEATS, || api.launch(0, &mut buffer, 0)) + time(1, || api.finish(0))
+}
+
+fn early_callback(api: &impl Extras, pace: Pace) -> impl FnMut() -> Duration {
+    callback(api, pace.rounds(0.02))
+}
+
+fn late_callback(api: &impl Extras, pace: Pace) -> impl FnMut() -> Duration {
+    callback(api, pace.rounds(2.0))
+}
+
+fn callback(api: &impl Extras, rounds: u32) -> impl FnMut() -> Duration {
     let mut buffer = api.alloc(0, SMALL);
     let (send, called) = mpsc::channel();
     move || {
         time(1, || {
-            api.launch(0, &mut buffer, pace.rounds(2.0));
+            api.launch(0, &mut buffer, rounds);
             api.call_back(0, send.clone());
             called.recv().unwrap();
         })

@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::ptr::null_mut;
+use std::path::Path;
+use std::ptr::{null, null_mut};
 use std::sync::mpsc::Sender;
 
 use lastcall::Program;
@@ -10,24 +11,36 @@ use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::{CL_FALSE, CL_TRUE};
+use opencl3::memory::*;
+use opencl3::types::{CL_FALSE, CL_TRUE, cl_image_desc, cl_image_format};
 
+use super::kinds::Kinds;
 use super::{Api, Extras, LARGE, REPEATS};
+
+/// Puts a command on queue 0, with no event.
+macro_rules! enqueue {
+    ($raw:expr, $function:ident($($argument:expr),*)) => {{
+        let (api, queue) = (cl3::load_library().as_ref().unwrap(), $raw.queues[0].get());
+        assert_eq!(api.$function(queue, $($argument,)* 0, null(), null_mut()), Some(0));
+    }};
+}
 
 pub struct Raw {
     context: ManuallyDrop<Context>,
     queues: [CommandQueue; 2],
     kernel: Kernel,
+    /// rusticl's `clFinish` can return early.
+    trusts_finish: bool,
 }
 
 impl Raw {
     pub fn new(context: &lastcall::Context, program: &Program) -> Self {
+        let trusts_finish = !context.device().name().contains("llvmpipe");
         let raw = context.raw().unwrap().as_ptr();
         let context = ManuallyDrop::new(Context::new(raw, &[context.device().raw() as _]));
         let queues = [(); 2].map(|()| CommandQueue::create_default(&context, 0).unwrap());
         let kernel = cl3::kernel::create_kernel(program.raw().unwrap().as_ptr(), c"work");
-        Self { context, queues, kernel: Kernel::new(kernel.unwrap()) }
+        Self { context, queues, kernel: Kernel::new(kernel.unwrap()), trusts_finish }
     }
 
     fn buffer(&self, flags: u64, bytes: usize) -> Buffer<u8> {
@@ -66,7 +79,7 @@ impl Api for Raw {
         // opencl3 would make an event for it.
         let api = cl3::load_library().as_ref().unwrap();
         let (on, kernel) = (self.queues[queue].get(), self.kernel.get());
-        let none = std::ptr::null();
+        let none = null();
         let status =
             api.clEnqueueNDRangeKernel(on, kernel, 1, none, &1, &1, 0, none.cast(), null_mut());
         assert_eq!(status, Some(0));
@@ -102,7 +115,11 @@ impl Api for Raw {
     }
 
     fn finish(&self, queue: usize) {
-        self.signal(queue).wait().unwrap();
+        if self.trusts_finish {
+            self.queues[queue].finish().unwrap();
+        } else {
+            self.signal(queue).wait().unwrap();
+        }
     }
 }
 
@@ -118,5 +135,87 @@ impl Extras for Raw {
         }
         let called = Box::into_raw(Box::new(called)).cast();
         self.signal(queue).set_callback(CL_COMPLETE, call, called).unwrap();
+    }
+}
+
+const ORIGIN: *const usize = [0; 3].as_ptr();
+
+impl Kinds for Raw {
+    type Unified = *mut c_void;
+    type Image = Image;
+
+    fn unified(&self, bytes: usize) -> *mut c_void {
+        // SAFETY: the context is alive.
+        let memory = unsafe { svm_alloc(self.context.get(), CL_MEM_READ_WRITE, bytes, 0) }.unwrap();
+        enqueue!(self, clEnqueueSVMMemFill(memory, ORIGIN.cast(), 1, bytes));
+        memory
+    }
+
+    fn free_unified(&self, memory: *mut c_void) {
+        self.finish(0);
+        // SAFETY: no work uses it.
+        unsafe { svm_free(self.context.get(), memory) }.unwrap();
+    }
+
+    fn touch_unified(&self, memory: &mut *mut c_void, bytes: usize) {
+        enqueue!(self, clEnqueueSVMMap(CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, *memory, bytes));
+        // SAFETY: it is mapped.
+        unsafe { *memory.cast::<u8>() += 1 };
+        enqueue!(self, clEnqueueSVMUnmap(*memory));
+    }
+
+    fn write_square(&self, to: &mut Buffer<u8>, side: usize, data: &[u8]) {
+        let (size, data) = ([4 * side, side, 1], data.as_ptr().cast());
+        let (to, size) = (to.get(), size.as_ptr());
+        enqueue!(
+            self,
+            clEnqueueWriteBufferRect(to, CL_TRUE, ORIGIN, ORIGIN, size, 8 * side, 0, 0, 0, data)
+        );
+    }
+
+    fn read_square(&self, from: &Buffer<u8>, side: usize) -> Vec<u8> {
+        let (size, mut data) = ([4 * side, side, 1], Vec::<u8>::with_capacity(4 * side * side));
+        let (from, size, to) = (from.get(), size.as_ptr(), data.as_mut_ptr().cast());
+        enqueue!(
+            self,
+            clEnqueueReadBufferRect(from, CL_TRUE, ORIGIN, ORIGIN, size, 8 * side, 0, 0, 0, to)
+        );
+        data
+    }
+
+    fn image(&self, side: usize) -> Image {
+        let format = cl_image_format {
+            image_channel_order: CL_RGBA,
+            image_channel_data_type: CL_UNSIGNED_INT8,
+        };
+        // SAFETY: zeroes are a valid description, and no host pointer is passed.
+        unsafe {
+            let shape = cl_image_desc {
+                image_type: CL_MEM_OBJECT_IMAGE2D,
+                image_width: side,
+                image_height: side,
+                ..std::mem::zeroed()
+            };
+            Image::create(&self.context, CL_MEM_READ_WRITE, &format, &shape, null_mut()).unwrap()
+        }
+    }
+
+    fn write_image(&self, to: &mut Image, side: usize, data: &[u8]) {
+        let (size, data) = ([side, side, 1], data.as_ptr().cast_mut().cast());
+        enqueue!(self, clEnqueueWriteImage(to.get(), CL_TRUE, ORIGIN, size.as_ptr(), 0, 0, data));
+    }
+
+    fn read_image(&self, from: &Image, side: usize) -> Vec<u8> {
+        let (size, mut data) = ([side, side, 1], Vec::<u8>::with_capacity(4 * side * side));
+        let to = data.as_mut_ptr().cast();
+        enqueue!(self, clEnqueueReadImage(from.get(), CL_TRUE, ORIGIN, size.as_ptr(), 0, 0, to));
+        data
+    }
+
+    fn load(&self, folder: &Path) {
+        let binary = std::fs::read(folder.join("bare")).unwrap();
+        let program =
+            opencl3::program::Program::create_and_build_from_binary(&self.context, &[&binary], "");
+        Kernel::create(&program.unwrap(), "work").unwrap();
     }
 }

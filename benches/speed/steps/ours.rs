@@ -1,10 +1,15 @@
 //! The steps' operations on lastcall.
 
+use std::path::Path;
 use std::sync::mpsc::Sender;
 
-use lastcall::{Buffer, Context, Grid, Kernel, Pinned, Program, Queue, Transfer};
+use lastcall::{
+    Buffer, Channel, Context, Grid, Image, Kernel, Pinned, PixelFormat, Program, Queue, Rect,
+    Transfer,
+};
 
-use super::{Api, Extras, LARGE, REPEATS};
+use super::kinds::Kinds;
+use super::{Api, Extras, LARGE, REPEATS, source};
 
 pub struct Ours {
     pub context: Context,
@@ -79,5 +84,53 @@ impl Extras for Ours {
     fn call_back(&self, queue: usize, called: Sender<()>) {
         let event = self.queues[queue].record().unwrap();
         event.on_complete(move |_| called.send(()).unwrap()).unwrap();
+    }
+}
+
+fn square(side: usize) -> Rect {
+    Rect::sized((4 * side, side)).within((8 * side, side))
+}
+
+impl Kinds for Ours {
+    type Unified = Buffer<u8>;
+    type Image = Image<[u8; 4]>;
+
+    fn unified(&self, bytes: usize) -> Buffer<u8> {
+        self.queues[0].alloc_unified(bytes).unwrap()
+    }
+
+    fn free_unified(&self, memory: Buffer<u8>) {
+        self.finish(0);
+        drop(memory);
+        self.context.runtime().collect();
+    }
+
+    fn touch_unified(&self, memory: &mut Buffer<u8>, _: usize) {
+        self.queues[0].map_mut(memory).unwrap()[0] += 1;
+    }
+
+    fn write_square(&self, to: &mut Buffer<u8>, side: usize, data: &[u8]) {
+        self.queues[0].write_rect(to, square(side), data).unwrap();
+    }
+
+    fn read_square(&self, from: &Buffer<u8>, side: usize) -> Vec<u8> {
+        self.queues[0].download_rect(from, square(side)).unwrap()
+    }
+
+    fn image(&self, side: usize) -> Self::Image {
+        self.queues[0].alloc_image((side, side), PixelFormat::Rgba(Channel::U8)).unwrap()
+    }
+
+    fn write_image(&self, to: &mut Self::Image, _: usize, data: &[u8]) {
+        self.queues[0].write_image(to, to.rect(), data.as_chunks().0).unwrap();
+    }
+
+    fn read_image(&self, from: &Self::Image, _: usize) -> Vec<u8> {
+        self.queues[0].download_image(from, from.rect()).unwrap().into_flattened()
+    }
+
+    fn load(&self, folder: &Path) {
+        drop(self.context.build(source().cache_in(folder)).unwrap().kernel("work").unwrap());
+        self.context.runtime().collect();
     }
 }
