@@ -10,6 +10,7 @@ mod handles {
     pub mod callbacks;
     pub mod current_context;
     pub mod devices;
+    pub mod disk_cache;
     pub mod exports;
     pub mod facts;
     pub mod grids;
@@ -48,6 +49,7 @@ fn main() {
         callbacks::all(),
         current_context::all(),
         devices::all(),
+        disk_cache::all(),
         exports::all(),
         facts::all(),
         grids::all(),
@@ -70,5 +72,6 @@ fn main() {
         uploads::all(),
         views::all(),
     ];
-    testkit::main_with(&suites.into_iter().flatten().collect::<Vec<_>>(), nvrtc::trials);
+    let trials = || nvrtc::trials().into_iter().chain(disk_cache::trials()).collect();
+    testkit::main_with(&suites.into_iter().flatten().collect::<Vec<_>>(), trials);
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::time::Duration;
 
+use super::compiler::Compiler;
 use super::{
     Binding, BuildFailure, Copies, DriverError, Graphs, Images, Memory, Module, OrderedMemory,
     Peers, RawEvent, RawQueue, Recipe, Result, SpecialMemory,
@@ -27,6 +28,8 @@ pub(crate) trait Driver:
     fn stops_at_fault(&self) -> bool;
     fn free_memory(&self) -> Result<Option<u64>>;
     fn build(&self, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure>;
+    /// `None` if it has none. It may load a library.
+    fn compiler(&self) -> Option<Compiler>;
 
     fn limits(&self) -> Option<&dyn Limits> {
         None

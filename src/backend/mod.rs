@@ -11,12 +11,14 @@
 
 mod binding;
 mod commands;
+pub(crate) mod compiler;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
 mod driver;
 mod error;
 mod images;
+pub(crate) mod includes;
 mod memory;
 #[cfg(feature = "opencl")]
 mod opencl;

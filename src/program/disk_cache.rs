@@ -10,13 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io, process};
 
-use crate::backend::{Backend, Code, DeviceInfo, Recipe};
-
-const FORMAT: &str = "lastcall-cache1";
-/// The options that make a compiler read files.
-const READS_FILES: [&str; 4] = ["-I", "-i", "--include-path", "--pre-include"];
-
 /// The place of one build.
+#[derive(PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) path: PathBuf,
     key: Vec<u8>,
@@ -29,21 +24,8 @@ pub(crate) struct Stored {
 }
 
 impl Entry {
-    /// `None` if nothing is compiled, or the result may depend on files.
-    pub(crate) fn new(folder: &Path, device: &DeviceInfo, recipe: &Recipe) -> Option<Self> {
-        let code = match &recipe.code {
-            Code::Text(text) if !reads_files(text, recipe, device.backend) => text.as_bytes(),
-            Code::Spirv(bytes) => bytes,
-            _ => return None,
-        };
-        let DeviceInfo { backend, name, driver_version, compute_capability, .. } = device;
-        let Recipe { options, headers, instances, .. } = recipe;
-        let circumstances = format!(
-            "{FORMAT} {backend} {name:?} {driver_version:?} {compute_capability:?} \
-             {options:?} {headers:?} {instances:?}"
-        );
-        let key = join([circumstances.as_bytes(), code]);
-        Some(Self { path: folder.join(format!("{:016x}.bin", checksum(&key))), key })
+    pub(crate) fn new(folder: &Path, key: Vec<u8>) -> Self {
+        Self { path: folder.join(format!("{:016x}.bin", checksum(&key))), key }
     }
 
     /// `None` if it is missing, damaged, or of another build.
@@ -72,24 +54,6 @@ impl Entry {
             .and_then(|()| fs::rename(&temporary, &self.path))
             .inspect_err(|_| _ = fs::remove_file(&temporary))
     }
-}
-
-/// Whether a build may read more than its own headers and CUDA's. In doubt, it may.
-fn reads_files(text: &CString, recipe: &Recipe, backend: Backend) -> bool {
-    let is_own =
-        |name: &str| recipe.headers.iter().any(|(own, _)| own.as_bytes() == name.as_bytes());
-    let is_file = |after_hash: &str| {
-        let Some(what) = after_hash.trim_start().strip_prefix("include") else { return false };
-        let Some(name) = what.split(['"', '<', '>']).nth(1) else { return true };
-        // PoCL looks for such a name in the working directory too.
-        let is_cudas = backend == Backend::Cuda && what.trim_start().starts_with('<');
-        !is_own(name) && (!is_cudas || name.contains("..") || Path::new(name).has_root())
-    };
-    let includes_file = |line: &str| line.split('#').skip(1).any(is_file);
-    let mut words = recipe.options.iter().flat_map(|option| option.split_whitespace());
-    let mut texts = recipe.headers.iter().map(|(_, text)| text).chain([text]);
-    words.any(|word| READS_FILES.iter().any(|option| word.starts_with(option)))
-        || texts.any(|text| text.to_string_lossy().lines().any(includes_file))
 }
 
 /// Another release of Rust may give another sum, which only costs a compilation.

@@ -1,11 +1,13 @@
 //! Building a program, and its variables.
 
 mod disk_cache;
+mod inputs;
 pub(crate) mod kernel;
 pub(crate) mod source;
 
 use std::borrow::Borrow;
 use std::ffi::CString;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -47,9 +49,10 @@ impl Context {
         let source = source.borrow();
         let info = self.device().info();
         let recipe = source.prepare(info.backend).map_err(|failure| self.rejection(failure))?;
-        let entry = source.cache.as_ref().and_then(|folder| Entry::new(folder, info, &recipe));
 
         // Files and loggers may block, and shutdown must not wait for that. So no pass is held here.
+        let find_entry = || self.cache_entry(source.cache.as_ref()?, &recipe);
+        let entry = find_entry();
         if let Some(Stored { log, binary, symbols }) = entry.as_ref().and_then(Entry::load) {
             let (options, instances) = (recipe.options.clone(), recipe.instances.clone());
             let cached = Recipe { code: Code::Binary(binary), options, headers: vec![], instances };
@@ -61,12 +64,26 @@ impl Context {
         if !program.log.is_empty() {
             log::warn!(target: "lastcall", "building for {}:\n{}", self.device(), program.log);
         }
+        // If a header changed meanwhile, nobody knows which version the compiler read.
         if let Some(entry) = entry
+            && find_entry().as_ref() == Some(&entry)
             && let Err(error) = program.store(&entry)
         {
             log::warn!(target: "lastcall", "cannot keep the program in {:?}: {error}", entry.path);
         }
         Ok(program)
+    }
+
+    fn cache_entry(&self, folder: &Path, recipe: &Recipe) -> Option<Entry> {
+        if let Code::Binary(_) = recipe.code {
+            return None;
+        }
+        let compiler = {
+            let context = handle::enter(&self.handle, BUILD).ok()?;
+            let _watch = keep_guard_newest();
+            context.shared.driver.compiler()?
+        };
+        Some(Entry::new(folder, inputs::key(recipe, self.device().info(), &compiler)?))
     }
 
     /// `symbols` are those of the instances, if no compiler runs to give them.

@@ -105,7 +105,7 @@ impl Source {
     }
 
     /// Adds a header that CUDA C and OpenCL C can include by a relative `name`, such as `math.h`.
-    /// It replaces an earlier one of that name.
+    /// It replaces an earlier one of that name, and hides any file of that name.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
         self.headers.retain(|(earlier, _)| *earlier != name);
@@ -122,11 +122,15 @@ impl Source {
 
     /// Keeps what is compiled from this source in a folder, and loads it from there the next time.
     ///
+    /// An entry serves only the same source, options, device, driver, compiler, compiler's headers
+    /// and environment variables of the driver. Nothing is kept if the compiler may read anything
+    /// else: a file of your own (use [`header`](Self::header)), `__has_include`, `__TIME__`, or an
+    /// option that is not known to be harmless. [`Program::is_from_cache`](crate::Program::is_from_cache)
+    /// tells what happened.
+    ///
     /// Any number of processes may share the folder. An entry that is damaged, or that the driver
-    /// refuses, is compiled again, and a folder that cannot be written only costs a warning. A source
-    /// that includes files of your own is never kept, since they may change: use
-    /// [`header`](Self::header). An entry is for one device and driver version, and outlives an upgrade
-    /// of NVRTC. Nothing is ever deleted, and all may be at any time.
+    /// refuses, is compiled again, and a folder that cannot be written only costs a warning. Nothing
+    /// is ever deleted, and all may be at any time.
     ///
     /// The folder holds code that the device will run, so nobody else should be able to write it.
     pub fn cache_in(mut self, folder: impl Into<PathBuf>) -> Self {

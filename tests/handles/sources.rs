@@ -11,10 +11,10 @@ use crate::rig::{self, Rig, refused};
 pub fn all() -> Vec<Case> {
     let mut all = cases![
         headers_are_included_by_name,
+        header_hides_a_file_of_its_name,
         constant_is_a_buffer_that_keeps_its_program,
         cache_serves_only_the_same_build,
         damaged_cache_falls_back_to_the_source,
-        source_that_reads_files_is_never_cached,
     ];
     all.extend([
         case!(templates_are_found_by_name_from_the_cache_too).cuda(),
@@ -25,7 +25,7 @@ pub fn all() -> Vec<Case> {
 }
 
 /// A kernel `store` that writes `value`.
-fn storing(head: &str, value: &str) -> Source {
+pub fn storing(head: &str, value: &str) -> Source {
     Source::new()
         .cuda_c(format!(
             "{head}\nextern \"C\" __global__ void store(unsigned *to) {{ *to = {value}; }}"
@@ -33,7 +33,7 @@ fn storing(head: &str, value: &str) -> Source {
         .opencl_c(format!("{head}\nkernel void store(global uint *to) {{ *to = {value}; }}"))
 }
 
-fn stored(rig: &Rig, program: &Program, name: &str) -> u32 {
+pub fn stored(rig: &Rig, program: &Program, name: &str) -> u32 {
     let mut data = rig.queue.alloc_zeroed::<u32>(1).unwrap();
     // SAFETY: each such kernel takes one buffer, and writes its first element.
     unsafe { rig.queue.launch(&program.kernel(name).unwrap(), Grid::exact(1), (&mut data,)) }
@@ -59,6 +59,35 @@ fn headers_are_included_by_name() {
     assert!(matches!(refused(broken, &["oh no"]), Error::Build(_)));
     refused(rig.context.build(source.clone().header("../up.h", "")), &["relative path", "../up.h"]);
     refused(rig.context.build(source.header("wide.h", "a\0b")), &["wide.h", "UTF-16"]);
+}
+
+fn header_hides_a_file_of_its_name() {
+    let (rig, scratch) = (Rig::new(), Scratch::new());
+    std::env::set_current_dir(scratch.path()).unwrap();
+    let build = |head: &str, option: &str| {
+        let source = storing(head, "VALUE").option(option).header("config.h", "#define VALUE 1");
+        let program = rig.context.build(source.header("parts/outer.h", "#include \"config.h\""));
+        program.map(|program| stored(&rig, &program, "store"))
+    };
+    let by_macro = "#define NAME \"config.h\"\n#include NAME";
+    assert_eq!(build(by_macro, "").unwrap(), 1);
+
+    fs::create_dir("parts").unwrap();
+    for name in ["config.h", "parts/config.h"] {
+        fs::write(name, "#define VALUE 2").unwrap();
+    }
+    fs::write("mine.h", "").unwrap();
+    for (head, option) in [
+        ("#include \"config.h\"", ""),
+        ("#include <config.h>", "-Iparts"),
+        ("#include \"parts/outer.h\"\n#include \"mine.h\"", "-I."),
+    ] {
+        assert_eq!(build(head, option).unwrap(), 1, "{head}");
+    }
+    match rig.is_cuda() {
+        true => assert_eq!(build(by_macro, "").unwrap(), 1),
+        false => drop(refused(build(by_macro, ""), &["./config.h", "rename"])),
+    }
 }
 
 fn constant_is_a_buffer_that_keeps_its_program() {
@@ -179,20 +208,6 @@ fn damaged_cache_falls_back_to_the_source() {
     }
     // No folder can be made under a file.
     assert!(!build(&entry.join("folder")));
-}
-
-fn source_that_reads_files_is_never_cached() {
-    let (rig, scratch) = (Rig::new(), Scratch::new());
-    let (header, cache) = (scratch.path().join("value.h"), scratch.path().join("cache"));
-    fs::write(&header, "#define VALUE 1").unwrap();
-    let by_path = storing(&format!("# include {:?}", header.to_str().unwrap()), "VALUE");
-    let by_folder =
-        storing("#include <value.h>", "VALUE").option(format!("-I{}", scratch.path().display()));
-    let commented = storing(&format!("/**/ #include <{}>", header.display()), "VALUE");
-    for source in [by_path, by_folder, commented] {
-        assert_eq!(stored(&rig, &rig.context.build(source.cache_in(&cache)).unwrap(), "store"), 1);
-    }
-    assert!(!cache.exists());
 }
 
 fn builders_share_one_folder() {

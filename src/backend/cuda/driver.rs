@@ -8,6 +8,7 @@ use std::any::Any;
 use super::context::Context;
 use super::current::{Relaxed, twice};
 use super::sys::{code, cu, value};
+use crate::backend::compiler::Compiler;
 use crate::backend::error::FailedReleases;
 use crate::backend::{
     Binding, BuildFailure, CachePreference, Driver, DriverError, Graphs, KernelLimit, Limits,
@@ -76,6 +77,10 @@ impl Driver for CudaDriver {
 
     fn build(&self, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure> {
         super::module::build(self.context, recipe)
+    }
+
+    fn compiler(&self) -> Option<Compiler> {
+        super::nvrtc::describe(&self.context.traits)
     }
 
     fn limits(&self) -> Option<&dyn Limits> {

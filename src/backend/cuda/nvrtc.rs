@@ -1,13 +1,14 @@
 //! Compiling CUDA C with NVRTC.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::library::{file_of, open, symbol, text};
 use super::toolkit;
 use super::traits::Traits;
+use crate::backend::compiler::{Compiler, stamp, variables};
 use crate::backend::{BuildFailure, Recipe, Result};
 
 type Program = *mut c_void;
@@ -35,7 +36,7 @@ struct Nvrtc {
     cubin: (GetSize, GetBytes),
     ptx: (GetSize, GetBytes),
     architectures: Vec<c_int>,
-    include_folders: Vec<PathBuf>,
+    compiler: Compiler,
 }
 
 pub(super) struct Compiled {
@@ -57,12 +58,18 @@ pub(super) fn compile(
         options.extend(nvrtc.target(traits.architecture));
     }
     // These come last, so that the user's own folders are searched first.
-    options.extend(nvrtc.include_folders.iter().map(|folder| format!("-I{}", folder.display())));
+    options.extend(
+        nvrtc.compiler.include_folders.iter().map(|folder| format!("-I{}", folder.display())),
+    );
     let (output, log) = nvrtc.run(source, recipe, &options);
     match output {
         Ok((image, symbols)) => Ok(Compiled { image, log, options, symbols }),
         Err(reason) => Err(BuildFailure::Rejected { reason, log, options }),
     }
+}
+
+pub(super) fn describe(traits: &Traits) -> Option<Compiler> {
+    Nvrtc::for_device(traits).ok().map(|nvrtc| nvrtc.compiler.clone())
 }
 
 impl Nvrtc {
@@ -114,7 +121,9 @@ impl Nvrtc {
             let file = file_of(get_version as *const c_void).unwrap_or_else(|| path.to_owned());
             // NVRTC opens its builtins by name alone, and the one in the 13.0 wheel does not look
             // in its own folder. If they are elsewhere, it finds them or says so in its log.
-            let _ = open(&[toolkit::builtins(&file, major, minor)]);
+            let builtins = toolkit::builtins(&file, major, minor);
+            let _ = open(&[&builtins]);
+            let identity = (major, minor, stamp(&file), stamp(&builtins), variables());
 
             let mut count = 0;
             symbol::<GetInts>(library, "nvrtcGetNumSupportedArchs")?(&mut count);
@@ -136,7 +145,10 @@ impl Nvrtc {
                 cubin: getter("nvrtcGetCUBIN")?,
                 ptx: getter("nvrtcGetPTX")?,
                 architectures,
-                include_folders: toolkit::include_folders(&file),
+                compiler: Compiler {
+                    identity: format!("{identity:?}"),
+                    include_folders: toolkit::include_folders(&file),
+                },
             })
         }
     }

@@ -6,6 +6,7 @@ use super::driver::OpenClDriver;
 use super::program;
 use super::signals::preserving_handlers;
 use super::sys::{Object, cl};
+use crate::backend::compiler::Compiler;
 use crate::backend::{Binding, BuildFailure, Driver, DriverError, Module, Recipe, Result};
 
 impl Driver for OpenClDriver {
@@ -40,6 +41,10 @@ impl Driver for OpenClDriver {
 
     fn free_memory(&self) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    fn compiler(&self) -> Option<Compiler> {
+        Some(Compiler { identity: self.traits.compiler.to_string(), include_folders: Vec::new() })
     }
 
     fn build(&self, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure> {

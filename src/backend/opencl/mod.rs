@@ -3,6 +3,7 @@
 mod context;
 mod driver;
 mod envelope;
+mod headers;
 mod images;
 mod kernel;
 mod memory;
@@ -25,12 +26,13 @@ use std::ptr;
 
 use opencl3::context::context::{CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
 use opencl3::device::*;
-use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_PROFILE};
+use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_PROFILE, CL_PLATFORM_VERSION};
 
 use self::driver::OpenClDriver;
 use self::signals::preserving_handlers;
 use self::sys::{Api, Object, cl, create, info};
 use self::traits::Traits;
+use super::compiler::variables;
 use super::{
     Adapter, Backend, DeviceInfo, DeviceKind, Discovery, Driver, DriverError, Feature, Result,
 };
@@ -185,7 +187,12 @@ impl Device {
             max_groups: [u32::MAX as usize; 3],
             extensions,
         };
+        // SAFETY: the loader returned this platform.
+        let build: String =
+            unsafe { info!(api, clGetPlatformInfo(platform, CL_PLATFORM_VERSION)) }?;
         let traits = Traits {
+            // PoCL names its LLVM only in the platform's version.
+            compiler: format!("{:?}", (build, &version, &info.extensions, variables())).into(),
             api,
             device: info.raw,
             sub_buffer_alignment: slice_alignment,

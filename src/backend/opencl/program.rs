@@ -10,7 +10,7 @@ use super::envelope::KernelParams;
 use super::kernel::Kernel;
 use super::signals::preserving_handlers;
 use super::sys::{self, Object, call, cl, create, info};
-use super::{envelope, options};
+use super::{envelope, headers, options};
 use crate::backend::{
     BuildFailure, Code, DriverError, Function, Module, RawMemory, Recipe, Result,
 };
@@ -23,7 +23,14 @@ pub(super) fn build(
         .map_err(|reason| BuildFailure::early(reason, &recipe.options))?;
     // It lets a launch check its arguments. PoCL heeds it for a binary too.
     options.push("-cl-kernel-arg-info".into());
+    let mut headers = Vec::new();
     let (raw, exported_params) = match &recipe.code {
+        Code::Text(text) if !recipe.headers.is_empty() => {
+            let source;
+            (source, headers) = headers::prepare(text, &recipe.headers, &options)
+                .map_err(|reason| BuildFailure::early(reason, &options))?;
+            (from_text(driver, &source)?, KernelParams::new())
+        }
         Code::Text(text) => (from_text(driver, text)?, KernelParams::new()),
         Code::Binary(bytes) => from_binary(driver, bytes, &options)?,
         Code::Spirv(words) => (from_spirv(driver, words, &options)?, KernelParams::new()),
@@ -33,10 +40,10 @@ pub(super) fn build(
     // `Source` has refused options with a NUL.
     let line = CString::new(options.join(" ")).unwrap_or_default();
     let is_text = matches!(recipe.code, Code::Text(_));
-    let built = if is_text && !recipe.headers.is_empty() {
-        program.compile(&line, &recipe.headers).and_then(|()| program.link())
-    } else {
+    let built = if headers.is_empty() {
         program.build(&line)
+    } else {
+        program.compile(&line, &headers).and_then(|()| program.link())
     };
     let Err(error) = built else { return Ok(Box::new(program)) };
 

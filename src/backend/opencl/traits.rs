@@ -17,6 +17,8 @@ pub(super) struct Traits {
     pub(super) has_slow_markers: bool,
     pub(super) max_allocation: u64,
     pub(super) max_group_threads: usize,
+    /// The [identity](crate::backend::compiler::Compiler::identity) of its compiler.
+    pub(super) compiler: Arc<str>,
     pub(super) name: Arc<str>,
     pub(super) driver_version: Arc<str>,
 }
