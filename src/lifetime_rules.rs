@@ -158,6 +158,15 @@
 //! }
 //! ```
 //!
+//! A buffer that is lent to opencl3 gives safe code no `cl_mem` to release:
+//!
+//! ```compile_fail,E0599
+//! use opencl3::memory::{Buffer, ClMem};
+//! fn f(lent: lastcall::Opencl3Ref<'_, u8>) {
+//!     drop(Buffer::<u8>::new(lent.get()));
+//! }
+//! ```
+//!
 //! And what must compile: handles can go anywhere.
 //!
 //! ```

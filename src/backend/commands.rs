@@ -48,6 +48,7 @@ pub(crate) struct StoredArgs(Vec<StoredArg>);
 
 enum StoredArg {
     Memory(usize, Option<std::num::NonZeroU64>),
+    Unified(usize),
     /// Some of the bytes may be padding.
     Value(Box<[MaybeUninit<u8>]>),
     Local(usize),
@@ -60,6 +61,7 @@ impl StoredArgs {
     pub(crate) unsafe fn push(&mut self, arg: RawArg) {
         self.0.push(match arg {
             RawArg::Memory(raw, node) => StoredArg::Memory(raw, node),
+            RawArg::Unified(address) => StoredArg::Unified(address),
             RawArg::Value(value, size) => {
                 // SAFETY: the contract is the caller's.
                 StoredArg::Value(unsafe { std::slice::from_raw_parts(value.cast(), size) }.into())
@@ -72,6 +74,7 @@ impl StoredArgs {
     pub(super) fn raw(&self) -> SmallVec<[RawArg; INLINE_ARGS]> {
         let raw = |arg: &StoredArg| match *arg {
             StoredArg::Memory(raw, node) => RawArg::Memory(raw, node),
+            StoredArg::Unified(address) => RawArg::Unified(address),
             StoredArg::Value(ref value) => RawArg::Value(value.as_ptr().cast(), value.len()),
             StoredArg::Local(bytes) => RawArg::Local(bytes),
         };

@@ -1,6 +1,6 @@
 //! Images and samplers: how they are described, and what a driver does with them.
 
-use super::{Allocation, At, RawQueue, Result};
+use super::{Allocation, At, Direction, Host, RawQueue, Result, Started};
 
 /// The type of each channel of a pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,10 +136,16 @@ pub(crate) trait ImageMemory: Allocation {
         origin: [usize; 3],
         size: [usize; 3],
     ) -> Result<()>;
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
-    ToImage,
-    FromImage,
+    /// As [`Self::copy`], with memory of the host's.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Copies::copy_host_rect`](super::Copies::copy_host_rect).
+    unsafe fn copy_host(
+        &self,
+        queue: &RawQueue,
+        host: Host,
+        origin: [usize; 3],
+        size: [usize; 3],
+    ) -> Result<Started>;
 }

@@ -13,8 +13,8 @@ pub(crate) struct Includes {
 
 pub(crate) fn includes(text: &str) -> Includes {
     let found = directives(text);
-    let is_whole = |name: &Range<usize>| !text[name.clone()].contains('\n');
-    let mut names: Vec<_> = found.iter().flatten().cloned().filter(is_whole).collect();
+    let is_whole = |name: &&Range<usize>| !text[name.start..name.end].contains('\n');
+    let mut names: Vec<_> = found.iter().flatten().filter(is_whole).cloned().collect();
     names.sort_by_key(|name| name.start);
     let has_trigraph = text.contains("??=") || text.contains("??/");
     let are_all = !has_trigraph

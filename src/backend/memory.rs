@@ -19,34 +19,62 @@ pub(crate) trait Memory {
     fn alloc_pinned(&self, bytes: usize) -> Result<Box<dyn HostMemory>>;
 }
 
+/// Whether a copy goes into the buffer or image at hand, or out of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    In,
+    Out,
+}
+
+/// The host's side of a copy. It has no gaps.
+#[derive(Clone, Copy)]
+pub(crate) struct Host {
+    pub(crate) start: *mut u8,
+    pub(crate) direction: Direction,
+    pub(crate) kind: HostKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HostKind {
+    /// The context's own, which is never freed after a fault.
+    Staging,
+    /// The user's pinned memory.
+    Pinned,
+    /// Any memory. The caller waits for the copy, so the driver may block instead.
+    Borrowed,
+}
+
+pub(crate) enum Started {
+    /// Where work may go on after a fault, it has the copy's own event, to be discarded. Only that
+    /// can then tell when the driver has let go of the host's memory. Staging memory gets none.
+    Running(Option<RawEvent>),
+    /// The driver blocked until the copy had ended, and so had all that came before it.
+    Ended,
+}
+
 pub(crate) trait Copies {
-    /// Starts a copy from the host.
+    /// # Safety
     ///
-    /// Where work may go on after a fault, it returns the copy's own event, to be discarded. Only
-    /// that can then tell when the driver has let go of the host's memory.
+    /// `bytes` must be in bounds on both sides, and the host's memory left to the copy until it ends.
+    unsafe fn copy_host(
+        &self,
+        queue: &RawQueue,
+        host: Host,
+        memory: At,
+        bytes: usize,
+    ) -> Result<Started>;
+    /// As [`Self::copy_host`], for a box as in [`Self::copy_rect`].
     ///
     /// # Safety
     ///
-    /// `bytes` must be in bounds on both sides, and `from` valid until the copy has ended.
-    unsafe fn write(
+    /// As for [`Self::copy_host`], and the box must not be empty.
+    unsafe fn copy_host_rect(
         &self,
         queue: &RawQueue,
-        from: *const u8,
-        to: At,
-        bytes: usize,
-    ) -> Result<Option<RawEvent>>;
-    /// Starts a copy to the host, and returns what [`Self::write`] does.
-    ///
-    /// # Safety
-    ///
-    /// `bytes` must be in bounds on both sides, and `to` left alone until the copy has ended.
-    unsafe fn read(
-        &self,
-        queue: &RawQueue,
-        from: At,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<Option<RawEvent>>;
+        host: Host,
+        memory: Pitched,
+        size: [usize; 3],
+    ) -> Result<Started>;
     /// # Safety
     ///
     /// `bytes` must be in bounds on both sides, and the two must not overlap.
@@ -78,19 +106,29 @@ pub(crate) trait OrderedMemory {
     /// Frees memory after the work on `queue`, or hands it back. It is safe on any thread at any
     /// time, and blocks only if the queue is full.
     fn free_after(&self, memory: RawMemory, queue: &RawQueue) -> Result<(), RawMemory>;
+    /// If other code has destroyed the context, frees all such memory, which outlives that.
+    fn free_survivors(&self);
+}
+
+/// Where some memory of another context is.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub(super) context: usize,
+    pub(super) device: i32,
+    pub(super) is_pooled: bool,
 }
 
 /// Copies between any two contexts that have this. Their queues can wait for each other's events.
 pub(crate) trait Peers {
     /// Fails if other code has destroyed the context.
-    fn verify(&self) -> Result<()>;
+    fn offer(&self, memory: &RawMemory) -> Result<Peer>;
     /// # Safety
     ///
-    /// `from` must be memory of the verified `context`, and `bytes` in bounds on both sides.
+    /// `from` must be the memory that `peer` was offered for, and `bytes` in bounds on both sides.
     unsafe fn copy_from(
         &self,
         queue: &RawQueue,
-        context: usize,
+        peer: Peer,
         from: At,
         to: At,
         bytes: usize,

@@ -130,6 +130,8 @@ pub(crate) enum RawArg {
     /// A handle or address, or 0 for an empty buffer. A whole buffer's comes with the number of
     /// its node: a handle is soon reused, and that only after 2^40 more nodes.
     Memory(usize, Option<NonZeroU64>),
+    /// An address in unified memory.
+    Unified(usize),
     Value(*const u8, usize),
     Local(usize),
     /// It fills no parameter.

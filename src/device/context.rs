@@ -227,8 +227,8 @@ impl Resource for ContextNode {
         reclaim::release_all(&shared);
         let leaks = shared.driver.take_failed_releases();
         owner.release_or(&shared, |driver| driver.release())?;
-        if let Some(fault) = shared.fault() {
-            return Err(Failure::new(fault));
+        if let Some(error) = shared.failure() {
+            return Err(Failure::new(error));
         }
         if leaks.is_empty() {
             return Ok(());

@@ -153,7 +153,8 @@ impl Device {
     /// bytes. That is 1 on CUDA, and often 128 on OpenCL. It is `None` on NVIDIA's OpenCL and on
     /// PoCL 6 or later, whose sub-buffers crash.
     ///
-    /// A slice that starts where its buffer does is always used in place. Any other is copied for
+    /// Unified memory, and a slice that starts where its buffer does, are always used in place.
+    /// Any other is copied for
     /// each launch, up to [`Limit::SliceCopyBytes`](crate::Limit::SliceCopyBytes), and a context
     /// logs a warning for its first. On OpenCL that is also so for the slices of a borrowed buffer,
     /// and past a buffer's first 1,024 different ones.

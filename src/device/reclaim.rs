@@ -107,6 +107,7 @@ pub(crate) fn release_all(shared: &Shared) {
     for block in shared.cache.evict(Eviction::All).into_iter().filter_map(Arc::into_inner) {
         shared.driver.keep_failure(block.free(&*shared.driver));
     }
+    shared.free_survivors();
     // After a fault the queues count as drained, but OpenCL may still run a copy.
     if shared.fault().is_none() || shared.driver.stops_at_fault() {
         for chunk in shared.staging.take_all() {

@@ -35,6 +35,8 @@ pub(crate) struct Shared {
     node: OnceLock<NodeId>,
     /// The fault, or the loss of the context, that every later use is answered with.
     first_error: OnceLock<Error>,
+    /// The first error of a drop that may have lost what the host wrote.
+    lost_write: OnceLock<Error>,
 }
 
 impl Shared {
@@ -58,6 +60,7 @@ impl Shared {
             has_copied_a_slice: AtomicBool::new(false),
             node: OnceLock::new(),
             first_error: OnceLock::new(),
+            lost_write: OnceLock::new(),
         })
     }
 
@@ -179,6 +182,16 @@ impl Shared {
         self.first_error.get().filter(|error| matches!(error, Error::DeviceFault { .. }))
     }
 
+    /// Keeps an error that a drop has nobody to give to, for the context's release to report.
+    pub(crate) fn keep_failure(&self, error: Error) {
+        self.lost_write.get_or_init(|| error);
+    }
+
+    /// What the context's release must report.
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.fault().or(self.lost_write.get())
+    }
+
     /// Polls whether the work that uses an object has ended.
     pub(crate) fn drain(&self, usage: &Usage) -> Result<Drain, Failure> {
         let poll = |timeline: &Timeline, serial| self.polled(timeline, timeline.poll(serial));
@@ -216,9 +229,20 @@ impl Shared {
         let Err(error) = outcome else { return Ok(()) };
         let explained = self.explain("release", error);
         match error.class {
-            Class::Lost => Err(Failure::abandon("other code destroyed its context")),
+            Class::Lost => {
+                self.free_survivors();
+                Err(Failure::abandon("other code destroyed its context"))
+            }
             _ if self.fault().is_some() => Ok(()),
             _ => Err(Failure::new(explained)),
+        }
+    }
+
+    /// Frees the memory that the context leaves behind, if other code has destroyed it. Its nodes
+    /// cannot, since those of cached blocks and recorded buffers wait for nodes that are abandoned.
+    pub(crate) fn free_survivors(&self) {
+        if let Some(memory) = self.driver.ordered_memory() {
+            memory.free_survivors();
         }
     }
 
@@ -228,6 +252,7 @@ impl Shared {
         run: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let _binding = self.driver.bind_unseen().map_err(|error| {
+            self.free_survivors();
             Failure::abandon(format!(
                 "its context cannot be made current: {}",
                 self.explain("release", error)

@@ -15,6 +15,7 @@ use lastcall_shutdown::keep_guard_newest;
 use self::check::check_arguments;
 pub(crate) use self::first::FirstLaunch;
 pub(crate) use self::ranges::Warning;
+use self::ranges::{Copied, between_copies};
 use crate::backend::{RawArg, Shape};
 use crate::base::handle;
 use crate::device::shared::Shared;
@@ -104,8 +105,8 @@ impl Queue {
         let Some(shape) = &shape else { return Ok(None) };
         // SAFETY: the values are borrowed for this call, the passes keep the memory alive, and
         // the caller vouches for the rest.
-        let start = |raw: &[RawArg], uses: &Uses<'_>| unsafe {
-            start(&queue, &node, shape, raw, uses, caller)
+        let start = |raw: &[RawArg], uses: &Uses<'_>, copies: &[Copied<'_>]| unsafe {
+            start(&queue, &node, shape, raw, uses, copies, caller)
                 .map_err(|error| error.about(&kernel.handle))
         };
         if needs_copies {
@@ -115,7 +116,7 @@ impl Queue {
         for (used, operand) in uses.as_mut().iter_mut().zip(&*operands) {
             *used = operand.as_ref().map(Operand::usage);
         }
-        start(raw, uses.as_mut()).map(|()| None)
+        start(raw, uses.as_mut(), &[]).map(|()| None)
     }
 }
 
@@ -151,24 +152,38 @@ impl Kernel {
 ///
 /// # Safety
 ///
-/// As for [`Function::launch`](crate::backend::Function::launch).
+/// As for [`Function::launch`](crate::backend::Function::launch) and [`between_copies`].
 unsafe fn start(
     queue: &QueueNode,
     kernel: &KernelNode,
     shape: &Shape,
     args: &[RawArg],
     uses: &Uses<'_>,
+    copies: &[Copied<'_>],
     caller: &'static Location<'static>,
 ) -> Result<()> {
     let is_first = !kernel.was_launched.load(Ordering::Relaxed);
     let watch = is_first.then(keep_guard_newest);
     let timeline = &queue.timeline;
+    let variables = || kernel.variables.get().map(|all| (&**all, Access::Read));
     let uses = uses.iter().flatten().copied();
-    queue.prepare(ACTION, uses.clone())?;
+    let turns = queue.prepare(ACTION, uses.clone().chain(variables()))?;
     // SAFETY: the contract is the caller's.
     let launch = || unsafe { kernel.function.launch(&queue.raw, timeline.number, shape, args) };
-    queue.shared.call(ACTION, |_| timeline.log_launch(kernel.name, caller, launch))?;
-    kernel.usage.note(timeline, queue.note(1, uses), Access::Read);
+    let started = queue.shared.call(ACTION, |_| {
+        let launch = || timeline.log_launch(kernel.name, caller, launch);
+        // SAFETY: the contract is the caller's.
+        if copies.is_empty() { launch() } else { unsafe { between_copies(queue, copies, &launch) } }
+    });
+    // Some of the copies may have started even if the launch has not.
+    let serial = queue.note(1, uses);
+    kernel.usage.note(timeline, serial, Access::Read);
+    // The host may have asked for its first variable meanwhile.
+    if let Some((all, access)) = variables() {
+        all.note(timeline, serial, access);
+    }
+    drop(turns);
+    started?;
 
     if let Some(watch) = watch {
         kernel.was_launched.store(true, Ordering::Relaxed);

@@ -1,30 +1,34 @@
 //! Buffers and ranges as arguments.
 //!
 //! OpenCL has no pointers into a buffer. A range that starts further in is passed as a sub-buffer,
-//! or where there can be none, as a copy.
+//! or where there can be none, as a copy. No kernel can tell that from the range itself: it stays
+//! within its arguments' bounds, only unified memory has pointers that lead into it by another way,
+//! and the launch with its copies is one use of the buffer.
 
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{ACTION, Uses};
-use crate::backend::{At, RawArg};
+use crate::backend::{self, At, RawArg};
+use crate::device::reclaim;
 use crate::device::shared::Shared;
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
 use crate::track::Access;
-use crate::{Buffer, Error, Queue, Result, Slice, SliceMut};
+use crate::{Error, Queue, Result, Slice};
 
 impl Operand<'_> {
     /// What the driver is given for it, or `None` if it must be copied.
     #[inline(always)]
     pub(crate) fn argument(&self) -> Result<Option<RawArg>> {
-        match self.start() {
-            None => Ok(Some(RawArg::Memory(0, None))),
-            Some(start) if start.offset == 0 => {
+        let Some(start) = self.start() else { return Ok(Some(RawArg::Memory(0, None))) };
+        match self.memory.unified_address() {
+            Some(address) => Ok(Some(RawArg::Unified(address + start.offset))),
+            None if start.offset == 0 => {
                 let node = NonZeroU64::new(self.region.handle.id().number());
                 Ok(Some(RawArg::Memory(start.memory.value(), node)))
             }
-            Some(start) => Ok(self.inner_range(start)?.map(|raw| RawArg::Memory(raw, None))),
+            None => Ok(self.inner_range(start)?.map(|raw| RawArg::Memory(raw, None))),
         }
     }
 
@@ -82,48 +86,74 @@ impl Warning {
     }
 }
 
-/// Starts a kernel with these arguments, and the buffers among them.
-type Start<'a> = &'a dyn Fn(&[RawArg], &Uses<'_>) -> Result<()>;
+/// A range, and the copy of it that a kernel is given.
+pub(super) struct Copied<'a> {
+    range: At<'a>,
+    copy: At<'a>,
+    region: Region<'a>,
+}
+
+/// Fills the copies, runs `launch`, and copies back those that it may write.
+///
+/// # Safety
+///
+/// The caller holds a pass on all their buffers, and has ordered the queue for them.
+#[cold]
+pub(super) unsafe fn between_copies(
+    queue: &QueueNode,
+    copies: &[Copied<'_>],
+    launch: &dyn Fn() -> backend::Result<()>,
+) -> backend::Result<()> {
+    // SAFETY: a range and its copy are equally long, and of two allocations.
+    let copy = |from, to, bytes| unsafe { queue.shared.driver.copy(&queue.raw, from, to, bytes) };
+    copies.iter().try_for_each(|it| copy(it.range, it.copy, it.region.bytes))?;
+    launch()?;
+    let mut written = copies.iter().filter(|it| it.region.access == Access::Write);
+    written.try_for_each(|it| copy(it.copy, it.range, it.region.bytes))
+}
+
+/// Starts a kernel with these arguments, the buffers among them, and the ranges that are copied.
+type Start<'a> = &'a dyn Fn(&[RawArg], &Uses<'_>, &[Copied<'_>]) -> Result<()>;
 
 impl Queue {
-    /// Runs `launch` with a copy in place of each operand whose argument is still a `Local`, and
-    /// then copies back those that it may write. Like any buffer, a copy is released after its work.
+    /// Runs `launch` with a copy in place of each operand whose argument is still a `Local`. Like
+    /// any buffer, a copy is released after its work.
     #[cold]
     pub(super) fn with_copies(
         &self,
         queue: &QueueNode,
-        args: &mut [RawArg],
+        args: &[RawArg],
         operands: &[Option<Operand<'_>>],
         launch: Start<'_>,
     ) -> Result<Option<Warning>> {
-        let mut copies = Vec::new();
-        for (position, operand) in operands.iter().enumerate() {
-            if let (RawArg::Local(_), Some(Operand { region, .. })) = (args[position], operand) {
-                let fill =
-                    |copy: &mut Buffer<u8>| self.copy_bytes(*region, SliceMut::from(copy).region());
-                copies.push((position, *region, self.alloc_with(region.bytes, fill)?));
-            }
-        }
+        let is_copied = |&position: &usize| matches!(args[position], RawArg::Local(_));
+        let ranges = (0..args.len()).filter(is_copied);
+        let ranges = Vec::from_iter(ranges.filter_map(|at| Some((at, operands[at].as_ref()?))));
+        let bytes = ranges.iter().map(|(_, range)| range.region.bytes).sum();
 
-        let mut regions: Vec<_> = operands.iter().map(|it| Some(it.as_ref()?.region)).collect();
-        for (position, original, copy) in &copies {
-            regions[*position] = Some(Slice::from(copy).region(original.access));
-        }
-        let mut operands = Vec::new();
-        for (arg, region) in args.iter_mut().zip(regions) {
-            let operand = region.map(|region| region.enter(queue, ACTION)).transpose()?;
-            if let (RawArg::Local(_), Some(operand)) = (*arg, &operand) {
-                *arg = operand.argument()?.expect("a whole buffer is never copied");
-            }
-            operands.push(operand);
-        }
-        launch(args, &Vec::from_iter(operands.iter().map(|it| it.as_ref().map(Operand::usage))))?;
+        // A driver may allocate only at the first use. If that fails, the kernel has not started.
+        reclaim::with_retry(&queue.shared, ACTION, bytes, false, |_| {
+            let buffers =
+                ranges.iter().map(|(_, range)| self.alloc_uninit::<u8>(range.region.bytes));
+            let buffers = buffers.collect::<Result<Vec<_>>>()?;
+            let copies =
+                buffers.iter().map(|it| Slice::from(it).region(Access::Write).enter(queue, ACTION));
+            let copies = copies.collect::<Result<Vec<_>>>()?;
 
-        for (_, original, copy) in &copies {
-            if original.access == Access::Write {
-                self.copy_bytes(Slice::from(copy).region(Access::Read), *original)?;
+            let mut args = args.to_vec();
+            let mut copied = Vec::new();
+            for (&(position, range), copy) in ranges.iter().zip(&copies) {
+                args[position] = copy.argument()?.expect("a whole buffer is never copied");
+                let starts = range.start().zip(copy.start());
+                copied.extend(starts.map(|(start, copy)| Copied {
+                    range: start,
+                    copy,
+                    region: range.region,
+                }));
             }
-        }
-        Ok(copies.first().and_then(|(_, region, _)| Warning::once(&queue.shared, *region)))
+            let uses = operands.iter().flatten().chain(&copies).map(|it| Some(it.usage()));
+            launch(&args, &Vec::from_iter(uses), &copied)
+        })?;
+        Ok(ranges.first().and_then(|(_, range)| Warning::once(&queue.shared, range.region)))
     }
 }

@@ -2,7 +2,7 @@
 
 use lastcall_shutdown::NodeSpec;
 
-use crate::backend::{self, Driver, DriverError, Exports, IpcKey};
+use crate::backend::{self, Driver, DriverError, EXPORT_GRANULARITY, Exports, IpcKey};
 use crate::base::handle;
 use crate::memory::node::{MemoryNode, Origin};
 use crate::track::Access;
@@ -38,16 +38,20 @@ fn exports(driver: &dyn Driver) -> backend::Result<&dyn Exports> {
 impl Queue {
     /// Allocates `len` zeroed elements that can be [exported](Self::export), or given to MPI by
     /// their [raw address](Buffer::raw). It is far slower than [`alloc_zeroed`](Self::alloc_zeroed),
-    /// whose memory can do neither.
+    /// whose memory can do neither. It takes a multiple of 2 MiB, since another process gets that much.
     ///
     /// # Errors
     ///
     /// [`Error::Unsupported`] without [`Feature::Export`], and those of `alloc_zeroed`.
     #[track_caller]
     pub fn alloc_exportable<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        self.alloc_special(len, Feature::Export, "exportable buffer", |driver, bytes| {
-            exports(driver)?.alloc_exportable(bytes).map(Origin::Exportable)
-        })
+        self.alloc_special(
+            len,
+            Feature::Export,
+            "exportable buffer",
+            EXPORT_GRANULARITY,
+            |driver, bytes| exports(driver)?.alloc_exportable(bytes).map(Origin::Exportable),
+        )
     }
 
     /// Blocks until the buffer's writes have ended, and names it for [`Context::open_exported`].

@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use lastcall_shutdown::{Handle, NodeSpec};
 
-use crate::backend::{Direction, ImageShape, Sampling};
+use crate::backend::{Direction, Host, HostKind, ImageShape, Sampling};
 use crate::base::dims::Extents;
 use crate::base::handle::{self, common_methods};
 use crate::device::reclaim;
 use crate::memory::copy::rect::Fitted;
-use crate::memory::copy::same_len;
+use crate::memory::copy::staged::bytes_of;
+use crate::memory::copy::{filled_vec, same_len};
 use crate::memory::node::{MemoryNode, Origin};
 use crate::memory::region::Region;
 use crate::track::Access;
@@ -134,7 +135,6 @@ impl Context {
     }
 }
 
-/// The host's pixels pass through a temporary buffer, so only a download blocks.
 impl Queue {
     /// Allocates an image whose bytes are zero. It has as many dimensions as `size`.
     ///
@@ -193,11 +193,23 @@ impl Queue {
         self.copy_pixels(to.region(), from.region(Access::Read), rect)
     }
 
-    /// Copies `pixels`, which have no gaps, to a rectangle of an image.
+    /// Copies `pixels`, which have no gaps, to a rectangle of an image. It waits no more than
+    /// [`write_nowait`](Self::write_nowait).
     #[track_caller]
     pub fn write_image<T: Plain>(&self, to: &mut Image<T>, rect: Rect, pixels: &[T]) -> Result<()> {
-        let _queue = self.enter(COPY)?;
-        self.copy_to_image(&self.upload_nowait(pixels)?, to, rect)
+        let rect = to.fit(rect)?;
+        same_len(pixels.len(), rect.len(), COPY).map_err(|error| error.about(&to.handle))?;
+        let queue = self.enter_uncaptured(COPY)?;
+        let target = to.region(Access::Write).enter(&queue, COPY)?;
+        let Origin::Image(image) = &target.memory.origin else { return Ok(()) };
+        // The size of a pixel divides that of a chunk, so no piece ends within one.
+        let in_pixels = |[x, y, z]: [usize; 3]| [x / size_of::<T>(), y, z];
+        queue.write_box(&target, rect.bytes::<T>(), COPY, bytes_of(pixels), |host, piece| {
+            let origin =
+                std::array::from_fn(|axis| rect.origin[axis] + in_pixels(piece.origin)[axis]);
+            // SAFETY: the piece is within the rectangle, and that within the image.
+            unsafe { image.copy_host(&queue.raw, host, origin, in_pixels(piece.size)) }
+        })
     }
 
     /// Sets every pixel in a rectangle of an image.
@@ -211,9 +223,21 @@ impl Queue {
     /// Returns the pixels in a rectangle of an image. It blocks as [`read`](Self::read) does.
     #[track_caller]
     pub fn download_image<T: Plain>(&self, from: &Image<T>, rect: Rect) -> Result<Vec<T>> {
-        let _queue = self.enter(COPY)?;
-        let copy = |pixels: &mut _| self.copy_from_image(from, rect, pixels);
-        self.download(&self.alloc_with::<T>(from.fit(rect)?.len(), copy)?)
+        let rect = from.fit(rect)?;
+        let queue = self.enter_uncaptured(COPY)?;
+        let source = from.region(Access::Read).enter(&queue, COPY)?;
+        let (Origin::Image(image), 1..) = (&source.memory.origin, rect.len()) else {
+            return Ok(Vec::new());
+        };
+        // SAFETY: the rectangle is within the image, and the copy fills the vector before this returns.
+        unsafe {
+            filled_vec(rect.len(), |start| {
+                let host = Host { start, direction: Direction::Out, kind: HostKind::Borrowed };
+                queue.run_copy(COPY, source.usage(), |_, queue| {
+                    image.copy_host(queue, host, rect.origin, rect.size)
+                })
+            })
+        }
     }
 
     /// Copies to whichever of the two is written. `pixels` must be as long as the rectangle.
@@ -224,8 +248,8 @@ impl Queue {
             return Ok(());
         };
         let direction = match image.access {
-            Access::Write => Direction::ToImage,
-            Access::Read => Direction::FromImage,
+            Access::Write => Direction::In,
+            Access::Read => Direction::Out,
         };
         // SAFETY: the rectangle is within the image, and the region has its pixels and is not empty.
         let copied = queue.submit(COPY, [buffer.usage(), target.usage()], |_, queue| unsafe {

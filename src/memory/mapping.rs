@@ -4,16 +4,17 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_shutdown::{NodeSpec, Pass, fork_generation};
+use lastcall_shutdown::{NodeSpec, Pass, Resource, fork_generation};
 
-use crate::backend::{self, Driver};
+use crate::backend::{self, At, Direction, Driver, Mappable};
 use crate::base::plain::byte_len;
 use crate::device::reclaim;
 use crate::memory::node::{MemoryNode, Origin};
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::track::Access;
+use crate::track::{Access, Usage};
 use crate::{Buffer, Error, Feature, Plain, Queue, Result, Slice, SliceMut};
 
 const MAP: &str = "map a buffer";
@@ -31,17 +32,19 @@ impl Queue {
     /// [`alloc_zeroed`](Self::alloc_zeroed). It never asks for more than the device's memory.
     #[track_caller]
     pub fn alloc_unified<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        self.alloc_special(len, Feature::UnifiedMemory, "unified buffer", |driver, bytes| {
-            driver.alloc_unified(bytes).map(Origin::Unified)
+        self.alloc_special(len, Feature::UnifiedMemory, "unified buffer", 1, |driver, bytes| {
+            driver.alloc_unified(bytes).map(|(memory, address)| Origin::Unified(memory, address))
         })
     }
 
+    /// It allocates and zeroes a multiple of `granularity` bytes.
     #[track_caller]
     pub(crate) fn alloc_special<T: Plain>(
         &self,
         len: usize,
         feature: Feature,
         kind: &'static str,
+        granularity: usize,
         allocate: impl Fn(&dyn Driver, usize) -> backend::Result<Origin>,
     ) -> Result<Buffer<T>> {
         const ACTION: &str = "allocate a buffer";
@@ -52,12 +55,13 @@ impl Queue {
         if bytes == 0 {
             return self.alloc_uninit(len);
         }
+        let bytes = bytes.next_multiple_of(granularity);
         let spec = NodeSpec::new(kind).bytes(bytes as u64);
         reclaim::with_retry(shared, ACTION, bytes, false, |_| {
             let origin = shared.call(ACTION, |driver| allocate(driver, bytes))?;
             let handle = MemoryNode::insert_special(shared, spec.clone(), origin, ACTION)?;
             let mut buffer = Buffer::from_handle(handle, len);
-            self.fill_bytes(SliceMut::from(&mut buffer).region(), &[0])?;
+            self.fill_bytes(Region { bytes, ..SliceMut::from(&mut buffer).region() }, &[0])?;
             Ok(buffer)
         })
     }
@@ -117,6 +121,10 @@ struct Mapping<'a> {
     host: Option<*mut u8>,
     /// A forked child calls no driver.
     generation: u32,
+    /// OpenCL lets nothing write a buffer that is mapped in any range, and Intel's runtime mixes up
+    /// two mappings with one start. So if an ordinary buffer is divided or mapped already, this copy
+    /// of the range is mapped in its place. It has no node, so that no teardown frees it.
+    copy: Option<MemoryNode>,
     operand: Operand<'a>,
     queue: Pass<'a, QueueNode>,
 }
@@ -141,36 +149,98 @@ impl<'a> Mapping<'a> {
     fn new(queue: &'a Queue, region: Region<'a>) -> Result<Self> {
         let queue = queue.enter_uncaptured(MAP)?;
         let operand = region.enter(&queue, MAP)?;
-        operand.memory.block().mappings.begin_mapping();
-        let mut mapping = Self { host: None, generation: fork_generation(), operand, queue };
-        let Self { operand, queue, host, .. } = &mut mapping;
-        if let Some(start) = operand.start() {
-            if !operand.memory.is_unified() && !queue.shared.driver.maps_all_memory() {
-                return Err(Error::unsupported(MAP, "CUDA maps only memory from `alloc_unified`"));
-            }
-            // SAFETY: a region is in bounds, this one is not empty, and its memory can be mapped.
-            *host = Some(queue.submit(MAP, [operand.usage()], |driver, queue| unsafe {
-                driver.map(queue, start, region.bytes, region.access == Access::Write)
-            })?);
-            queue.finish(MAP)?;
+        let is_alone = operand.memory.block().mappings.begin_mapping();
+        let generation = fork_generation();
+        let mut mapping = Self { host: None, generation, copy: None, operand, queue };
+        let Self { operand, queue, .. } = &mapping;
+        let Some(start) = operand.start() else { return Ok(mapping) };
+        let memory = &operand.memory;
+        if memory.unified_address().is_none()
+            && (memory.is_divided.load(Relaxed) || !is_alone)
+            && queue.shared.driver.maps_all_memory()
+        {
+            let copy = |is_first| {
+                let copy = MemoryNode::allocate(queue, region.bytes, is_first, MAP)?;
+                match mapping.copy_range(start, &copy, Direction::Out) {
+                    Ok(()) => Ok(copy),
+                    Err(error) => {
+                        mapping.discard(copy);
+                        Err(error)
+                    }
+                }
+            };
+            mapping.copy =
+                Some(reclaim::with_retry(&queue.shared, MAP, region.bytes, false, copy)?);
         }
+        let Some((start, used)) = mapping.target() else { return Ok(mapping) };
+        // SAFETY: a region is in bounds, and this one is not empty. The borrow and the count of
+        // mappings keep others from the range, and from all of an allocation that is not divided.
+        let host = mapping.queue.submit(MAP, [used], |driver, queue| unsafe {
+            driver.map(queue, start, region.bytes, region.access == Access::Write)
+        })?;
+        mapping.host = Some(host);
+        mapping.queue.finish(MAP)?;
         Ok(mapping)
     }
 
-    fn unmap(&mut self) -> backend::Result<()> {
-        let host = self.host.take().filter(|_| self.generation == fork_generation());
-        let Some((host, start)) = host.zip(self.operand.start()) else { return Ok(()) };
-        // SAFETY: the driver mapped this memory there, and the slice of it is gone.
-        unsafe { self.queue.shared.driver.unmap(&self.queue.raw, start.memory, host) }?;
-        self.queue.note(1, [self.operand.usage()]);
-        Ok(())
+    /// What the driver maps, and its use.
+    fn target(&self) -> Option<(Mappable<'_>, (&Usage, Access))> {
+        let (start, (usage, access)) = (self.operand.start()?, self.operand.usage());
+        Some(match (&self.copy, self.operand.memory.unified_address()) {
+            (Some(copy), _) => (Mappable::Buffer(copy.start()?), (&copy.block().usage, access)),
+            (None, Some(address)) => (Mappable::Unified(address + start.offset), (usage, access)),
+            (None, None) => (Mappable::Buffer(start), (usage, access)),
+        })
+    }
+
+    /// Copies the range at `start` out to its `copy`, or in again.
+    fn copy_range(&self, start: At<'_>, copy: &MemoryNode, direction: Direction) -> Result<()> {
+        let Some(other) = copy.start() else { return Ok(()) };
+        let (from, to) = if direction == Direction::Out { (start, other) } else { (other, start) };
+        let uses = [self.operand.usage(), (&copy.block().usage, Access::Write)];
+        // SAFETY: the two are apart, and each has the region's length.
+        self.queue.submit(MAP, uses, |driver, queue| unsafe {
+            driver.copy(queue, from, to, self.operand.region.bytes)
+        })
+    }
+
+    /// Has a copy released after its work, as a dropped buffer is.
+    fn discard(&self, mut copy: MemoryNode) {
+        if !copy.release_in_place() {
+            // If this is refused, the memory goes with the context.
+            let _ = copy.insert(NodeSpec::new("buffer"), &self.queue.shared, MAP);
+        }
+    }
+
+    fn unmap(&mut self) -> Result<()> {
+        const ACTION: &str = "unmap a buffer";
+        let (Some(host), Some((start, used))) = (self.host, self.target()) else { return Ok(()) };
+        let (queue, region) = (&self.queue, self.operand.region);
+        // SAFETY: the driver mapped this range there, and the slice of it is gone.
+        let unmapped = unsafe { queue.shared.driver.unmap(&queue.raw, start, region.bytes, host) };
+        queue.note(1, [used]);
+        self.host = None;
+        unmapped.map_err(|error| self.queue.shared.explain(ACTION, error))?;
+        match (&self.copy, self.operand.start()) {
+            (Some(copy), Some(start)) if region.access == Access::Write => {
+                self.copy_range(start, copy, Direction::In)
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 impl Drop for Mapping<'_> {
     fn drop(&mut self) {
-        let unmapped = self.unmap();
-        self.queue.shared.driver.keep_failure(unmapped);
+        if self.generation != fork_generation() {
+            return std::mem::forget(self.copy.take());
+        }
+        if let Err(error) = self.unmap() {
+            self.queue.shared.keep_failure(error);
+        }
+        if let Some(copy) = self.copy.take() {
+            self.discard(copy);
+        }
         self.operand.memory.block().mappings.end_mapping();
     }
 }
@@ -180,7 +250,7 @@ impl<T> MappedMut<'_, T> {
     /// was written, then shows only in the report.
     pub fn unmap(mut self) -> Result<()> {
         let mapping = &mut self.shared.mapping;
-        mapping.unmap().map_err(|error| mapping.queue.shared.explain("unmap a buffer", error))
+        if mapping.generation == fork_generation() { mapping.unmap() } else { Ok(()) }
     }
 }
 

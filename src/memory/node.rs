@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lastcall_shutdown::{Drain, Failure, Handle, NodeId, NodeSpec, Resource};
 
-use crate::backend::{Allocation, ImageMemory, RawMemory, Sampling};
+use crate::backend::{Allocation, At, ImageMemory, RawMemory, Sampling};
 use crate::base::handle;
 use crate::device::owner::Owner;
 use crate::device::reclaim;
@@ -21,6 +22,8 @@ pub(crate) struct MemoryNode {
     pub(crate) origin: Origin,
     /// A recording may use all that the buffer had then, and knows only this node's usage.
     pub(crate) was_recorded: AtomicBool,
+    /// Some of the allocation may be in other hands: it has had parts or halves.
+    pub(crate) is_divided: AtomicBool,
 }
 
 /// Where the memory came from, and so how it is released.
@@ -28,7 +31,8 @@ pub(crate) enum Origin {
     /// The cache, or the driver's usual allocator.
     Device,
     Host(Owner),
-    Unified(Box<dyn Allocation>),
+    /// With its address.
+    Unified(Box<dyn Allocation>, usize),
     Exportable(Box<dyn Allocation>),
     /// Another process's.
     Opened(Box<dyn Allocation>),
@@ -44,7 +48,7 @@ pub(crate) enum Origin {
 pub(crate) struct Whole {
     id: NodeId,
     block: Arc<Block>,
-    is_unified: bool,
+    unified_address: Option<usize>,
     is_borrowed: bool,
 }
 
@@ -60,7 +64,7 @@ impl Origin {
 
     pub(crate) fn allocation(&self) -> Option<&dyn Allocation> {
         match self {
-            Self::Unified(it) | Self::Exportable(it) | Self::Opened(it) => Some(&**it),
+            Self::Unified(it, _) | Self::Exportable(it) | Self::Opened(it) => Some(&**it),
             Self::Image(image) => Some(&**image),
             Self::Sampler(_, sampler) => sampler.as_deref(),
             Self::Device | Self::Host(_) | Self::Global | Self::Part(_) => None,
@@ -72,7 +76,8 @@ impl MemoryNode {
     #[inline]
     pub(crate) fn new(shared: &Arc<Shared>, block: Arc<Block>, origin: Origin) -> Self {
         let was_recorded = AtomicBool::new(false);
-        Self { shared: shared.clone(), block: Some(block), origin, was_recorded }
+        let is_divided = AtomicBool::new(matches!(origin, Origin::Part(_)));
+        Self { shared: shared.clone(), block: Some(block), origin, was_recorded, is_divided }
     }
 
     /// Puts an object that has its own release in the graph. The caller holds a pass in the context.
@@ -90,13 +95,14 @@ impl MemoryNode {
 
     /// A node for the same memory with a usage of its own, and its parent. `id` is this node's.
     pub(crate) fn fork(&self, id: NodeId) -> (Self, NodeId) {
+        self.is_divided.store(true, Relaxed);
         let block = self.block();
         let whole = match &self.origin {
             Origin::Part(whole) => whole.clone(),
             _ => Box::new(Whole {
                 id,
                 block: block.clone(),
-                is_unified: self.is_unified(),
+                unified_address: self.unified_address(),
                 is_borrowed: self.is_borrowed(),
             }),
         };
@@ -114,10 +120,13 @@ impl MemoryNode {
         }
     }
 
-    pub(crate) fn is_unified(&self) -> bool {
+    /// Where the allocation starts, if it is unified memory.
+    #[inline]
+    pub(crate) fn unified_address(&self) -> Option<usize> {
         match &self.origin {
-            Origin::Part(whole) => whole.is_unified,
-            origin => matches!(origin, Origin::Unified(_)),
+            Origin::Unified(_, address) => Some(*address),
+            Origin::Part(whole) => whole.unified_address,
+            _ => None,
         }
     }
 
@@ -131,6 +140,10 @@ impl MemoryNode {
     #[inline]
     pub(crate) fn block(&self) -> &Arc<Block> {
         self.block.as_ref().expect("a buffer has its block until it is released")
+    }
+
+    pub(crate) fn start(&self) -> Option<At<'_>> {
+        self.block().raw.as_ref().map(|memory| At { memory, offset: 0 })
     }
 
     /// Finds memory for use on `queue`. It takes no more than `bytes` unless it `may_round_up`.
@@ -222,13 +235,8 @@ impl Resource for MemoryNode {
         let allocation = match self.origin {
             Origin::Device => return self.shared.released(block.free(driver)),
             Origin::Host(owner) => return owner.release_or(&self.shared, |_| Ok(())),
-            // A mapping that was forgotten keeps the whole block out of the cache.
-            Origin::Part(whole) if !block.mappings.is_idle() => {
-                whole.block.mappings.begin_mapping();
-                return Ok(());
-            }
             Origin::Global | Origin::Part(_) | Origin::Sampler(_, None) => return Ok(()),
-            Origin::Unified(it) | Origin::Exportable(it) | Origin::Opened(it) => it,
+            Origin::Unified(it, _) | Origin::Exportable(it) | Origin::Opened(it) => it,
             Origin::Sampler(_, Some(sampler)) => sampler,
             Origin::Image(image) => image,
         };

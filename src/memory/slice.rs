@@ -4,6 +4,7 @@ use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 use lastcall_shutdown::Handle;
@@ -145,7 +146,9 @@ impl<'a, T: Plain> SliceMut<'a, T> {
     /// [`Error::InvalidArgument`] if `at` is out of bounds.
     pub fn split_at_mut(self, at: usize) -> Result<(Self, Self)> {
         let halves = (Self(self.0.slice(..at)?), Self(self.0.slice(at..)?));
-        handle::enter(self.0.handle, "split a buffer")?.block().usage.split();
+        let memory = handle::enter(self.0.handle, "split a buffer")?;
+        memory.is_divided.store(true, Relaxed);
+        memory.block().usage.split();
         Ok(halves)
     }
 

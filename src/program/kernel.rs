@@ -8,7 +8,7 @@ use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Resource, keep_guard_n
 use crate::backend::Function;
 use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
-use crate::program::ProgramNode;
+use crate::program::{ProgramNode, Variables};
 use crate::track::Usage;
 use crate::{Error, KernelAttributes, Program, Result};
 
@@ -41,6 +41,7 @@ pub(crate) struct KernelNode {
     pub(crate) shared: Arc<Shared>,
     pub(crate) function: Arc<dyn Function>,
     pub(crate) usage: Usage,
+    pub(crate) variables: Variables,
     /// The number of its name among the context's.
     pub(crate) name: usize,
     pub(crate) was_launched: AtomicBool,
@@ -76,6 +77,7 @@ impl Program {
             shared: shared.clone(),
             function: function.into(),
             usage: Usage::default(),
+            variables: program.variables.clone(),
             name: shared.kernel_names.number(name),
             was_launched: AtomicBool::new(false),
         };

@@ -8,7 +8,7 @@ pub(crate) mod source;
 use std::borrow::Borrow;
 use std::ffi::CString;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 use lastcall_shutdown::{Failure, Handle, NodeSpec, Resource, keep_guard_newest};
@@ -18,7 +18,7 @@ use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
 use crate::memory::node::{MemoryNode, Origin};
 use crate::program::disk_cache::{Entry, Stored};
-use crate::track::Block;
+use crate::track::{Block, Usage};
 use crate::{Buffer, BuildError, Context, Error, Feature, Plain, Result, Source};
 
 const BUILD: &str = "build a program";
@@ -36,7 +36,11 @@ pub(crate) struct ProgramNode {
     pub(crate) module: Box<dyn Module>,
     /// Each instance's name in C++, and its symbol.
     instances: Vec<(CString, CString)>,
+    pub(crate) variables: Variables,
 }
+
+/// The usage of all variables of a program, once the host has asked for one.
+pub(crate) type Variables = Arc<OnceLock<Arc<Usage>>>;
 
 impl Context {
     /// Builds a program. What the compiler prints for one that builds is logged as a warning.
@@ -103,7 +107,12 @@ impl Context {
         let log = module.log().into();
         let symbols = symbols.unwrap_or_else(|| module.symbols().into());
         let instances = recipe.instances.iter().cloned().zip(symbols).collect();
-        let node = ProgramNode { shared: shared.clone(), module, instances };
+        let node = ProgramNode {
+            shared: shared.clone(),
+            module,
+            instances,
+            variables: Variables::default(),
+        };
         // CUDA may wait for the whole device when it unloads a module.
         let spec = shared.child("program").slow();
         let handle = handle::insert(self.handle.graph(), spec, node, BUILD)?;
@@ -156,8 +165,9 @@ impl Program {
 
     /// A `__device__` or `__constant__` variable, as a buffer that keeps the program alive.
     ///
-    /// Kernels use it without being given it, so their launches are not ordered against its copies
-    /// by themselves. Put both on one queue, or order them with an [event](crate::Queue::wait_for).
+    /// Kernels use it without being given it. So each use of the buffer, on any queue, comes after
+    /// the program's earlier launches and before its later ones. Launches on different queues do not
+    /// wait for each other, unless they are given the buffer.
     ///
     /// # Errors
     ///
@@ -176,7 +186,15 @@ impl Program {
         let Some((raw, bytes)) = found else {
             return Err(Error::invalid(ACTION, format!("the program has no variable {name:?}")));
         };
-        let node = MemoryNode::new(shared, Arc::new(Block::new(Some(raw))), Origin::Global);
+        let all = program.variables.get_or_init(|| {
+            let all = Usage::default();
+            all.share();
+            Arc::new(all)
+        });
+        // Until now no launch has noted its use.
+        shared.timelines.note_all(all);
+        let block = Block { usage: Usage::of_variable(all.clone()), ..Block::new(Some(raw)) };
+        let node = MemoryNode::new(shared, Arc::new(block), Origin::Global);
         let spec = NodeSpec::new("variable").parent(self.handle.id()).label(name);
         let handle = handle::insert(self.handle.graph(), spec, node, ACTION)?;
         Ok(Buffer::<u8>::from_handle(handle, bytes).cast()?)

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use lastcall_shutdown::{Drain, Failure, Handle, Pass, Resource};
 
-use crate::backend::{self, Class, Driver, DriverError, QueueOptions, RawEvent, RawQueue};
+use crate::backend::{self, Class, Driver, DriverError, QueueOptions, RawEvent, RawQueue, Started};
 use crate::base::handle::{self, common_methods};
 use crate::device::owner::Owner;
 use crate::device::shared::Shared;
-use crate::track::{Access, Timeline, Usage};
+use crate::track::{Access, Timeline, Turns, Usage};
 use crate::{Context, Result};
 
 /// A CUDA stream or an OpenCL command queue. Clones share it.
@@ -157,19 +157,22 @@ impl QueueNode {
         uses: impl IntoIterator<Item = (&'a Usage, Access)> + Clone,
         enqueue: impl FnOnce(&dyn Driver, &RawQueue) -> backend::Result<T>,
     ) -> Result<T> {
-        self.prepare(action, uses.clone())?;
+        let _turns = self.prepare(action, uses.clone())?;
         let enqueued = self.shared.call(action, |driver| enqueue(driver, &self.raw))?;
         self.note(1, uses);
         Ok(enqueued)
     }
 
-    /// Makes the queue wait for the work that must come before these uses.
+    /// Makes the queue wait for the work that must come before these uses. The caller keeps the
+    /// result until it has noted them.
     #[inline(always)]
     pub(crate) fn prepare<'a>(
         &self,
         action: &'static str,
         uses: impl IntoIterator<Item = (&'a Usage, Access)> + Clone,
-    ) -> Result<()> {
+    ) -> Result<Option<Box<Turns<'a>>>> {
+        let is_shared = uses.clone().into_iter().any(|(usage, _)| usage.is_shared());
+        let turns = is_shared.then(|| Turns::take(&mut uses.clone().into_iter()));
         let mut run = 0usize;
         for (usage, access) in uses.clone() {
             let ordered = usage.order(&self.shared.timelines, &self.timeline, &self.raw, access);
@@ -179,7 +182,7 @@ impl QueueNode {
         if self.timeline.turn_to(run) {
             uses.into_iter().for_each(|(usage, _)| usage.begin_run());
         }
-        Ok(())
+        Ok(turns)
     }
 
     /// Counts commands that were enqueued, notes their uses, and returns the serial of the last.
@@ -207,8 +210,30 @@ impl QueueNode {
         Ok(())
     }
 
-    /// Waits for a copy that uses the caller's memory, and discards the copy's own event.
-    pub(crate) fn finish_copy(&self, copy: Option<RawEvent>, action: &'static str) -> Result<()> {
+    /// As [`Self::submit`], for a copy that uses the caller's memory. It returns once that has ended.
+    pub(crate) fn run_copy(
+        &self,
+        action: &'static str,
+        used: (&Usage, Access),
+        enqueue: impl FnOnce(&dyn Driver, &RawQueue) -> backend::Result<Started>,
+    ) -> Result<()> {
+        let turns = self.prepare(action, [used])?;
+        let before = self.timeline.issued();
+        match self.shared.call(action, |driver| enqueue(driver, &self.raw))? {
+            Started::Ended => {
+                self.timeline.reached(before);
+                Ok(())
+            }
+            Started::Running(copy) => {
+                self.note(1, [used]);
+                drop(turns);
+                self.finish_copy(copy, action)
+            }
+        }
+    }
+
+    /// Waits for a copy, and discards its own event.
+    fn finish_copy(&self, copy: Option<RawEvent>, action: &'static str) -> Result<()> {
         let outcome = self.wait().or_else(|error| self.outlast_copy(copy.as_ref(), error, action));
         if let Some(copy) = copy {
             self.shared.driver.discard_event(copy);

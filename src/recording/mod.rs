@@ -18,6 +18,7 @@ use crate::backend::{self, Command, CommandGraph, INLINE_ARGS};
 use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
 use crate::launch::FirstLaunch;
+use crate::program::Variables;
 use crate::queue::QueueNode;
 use crate::track::{Access, Block, Usage};
 use crate::{Error, Queue, Result};
@@ -55,6 +56,8 @@ pub(crate) struct RecordingNode {
     pub(crate) shared: Arc<Shared>,
     body: Body,
     blocks: Vec<(Arc<Block>, Access)>,
+    /// Those of its kernels' programs.
+    variables: Vec<Variables>,
     usage: Usage,
     /// The number of its commands.
     len: u64,
@@ -71,8 +74,9 @@ enum Body {
 impl Queue {
     /// Starts a recording's commands after the work that is on the queue, and does not wait.
     ///
-    /// It is ordered against other queues' uses of its buffers, as each command would be. It borrows
-    /// none of them, so a use that another thread makes during this very call comes in no set order.
+    /// It is ordered against the other uses of its buffers, on any queue, as one command would be. It
+    /// borrows none of them, so another thread may use or replay them meanwhile: that comes wholly
+    /// before this call's commands, or wholly after.
     ///
     /// # Errors
     ///
@@ -85,18 +89,21 @@ impl Queue {
         let queue = self.enter_uncaptured(ACTION)?;
         let node = handle::enter(&recording.handle, ACTION)?;
         queue.shared.expect_own(&node.shared, &recording.handle, "recording", ACTION)?;
-        let turns = node.blocks.iter().map(|(block, _)| block.mappings.begin_replay());
-        let Some(_turns) = turns.collect::<Option<SmallVec<[_; INLINE_ARGS]>>>() else {
+        let replays = node.blocks.iter().map(|(block, _)| block.mappings.begin_replay());
+        let Some(_replays) = replays.collect::<Option<SmallVec<[_; INLINE_ARGS]>>>() else {
             let error = Error::invalid(ACTION, "one of its buffers is mapped");
             return Err(error.about(&recording.handle));
         };
 
         let blocks = node.blocks.iter().map(|(block, access)| (&block.usage, *access));
         let uses = blocks.chain([(&node.usage, Access::Read)]);
-        queue.prepare(ACTION, uses.clone())?;
+        let variables = node.variables.iter().filter_map(|it| Some((&**it.get()?, Access::Read)));
+        let uses = uses.chain(variables);
+        let turns = queue.prepare(ACTION, uses.clone())?;
         let watch = (!node.was_replayed.load(Relaxed)).then(keep_guard_newest);
         let started = queue.timeline.log_launch(node.name, caller, || node.enqueue(&queue));
         queue.note(node.len, uses);
+        drop(turns);
         if let Some(watch) = watch {
             node.was_replayed.store(started.is_ok(), Relaxed);
             // The drivers that compile at a kernel's first launch have no graphs.

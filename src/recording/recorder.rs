@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -182,6 +183,9 @@ impl Recorder {
             spec = spec.parent(handle.id());
         }
 
+        let mut variables = Vec::from_iter(passes.iter().map(|kernel| kernel.variables.clone()));
+        variables.sort_by_key(Arc::as_ptr);
+        variables.dedup_by_key(|it| Arc::as_ptr(it));
         let len = commands.len() as u64;
         let body = match shared.driver.graphs().filter(|_| len > 0) {
             Some(graphs) => {
@@ -197,6 +201,7 @@ impl Recorder {
                 .iter()
                 .map(|(memory, access)| (memory.block().clone(), *access))
                 .collect(),
+            variables,
             usage: Usage::default(),
             len,
             name: shared.kernel_names.number("a recording"),
@@ -227,7 +232,7 @@ impl Script {
     fn enter<'a>(&mut self, shared: &Shared, region: Region<'a>) -> Result<Operand<'a>> {
         let operand = region.enter_in(shared, ACTION)?;
         operand.memory.was_recorded.store(true, Relaxed);
-        operand.memory.block().usage.split();
+        operand.memory.block().usage.share();
         self.keep(region.handle.clone(), region.access);
         Ok(operand)
     }

@@ -14,10 +14,14 @@ pub(crate) struct Mappings(AtomicIsize);
 pub(crate) struct Replay<'a>(&'a AtomicIsize);
 
 impl Mappings {
-    pub(crate) fn begin_mapping(&self) {
-        // A replay is in the way only while it is being enqueued.
-        while !self.begin(1) {
-            yield_now();
+    /// Returns whether it is the only one.
+    pub(crate) fn begin_mapping(&self) -> bool {
+        loop {
+            match self.begin(1) {
+                Some(others) => return others == 0,
+                // A replay is in the way only while it is being enqueued.
+                None => yield_now(),
+            }
         }
     }
 
@@ -27,13 +31,13 @@ impl Mappings {
 
     /// Fails while there is a mapping.
     pub(crate) fn begin_replay(&self) -> Option<Replay<'_>> {
-        self.begin(-1).then(|| Replay(&self.0))
+        self.begin(-1).map(|_| Replay(&self.0))
     }
 
     /// Acquire: whoever begins sees the uses that the other kind noted.
-    fn begin(&self, step: isize) -> bool {
+    fn begin(&self, step: isize) -> Option<isize> {
         let add = |count: isize| (count * step >= 0).then_some(count + step);
-        self.0.fetch_update(Acquire, Relaxed, add).is_ok()
+        self.0.fetch_update(Acquire, Relaxed, add).ok()
     }
 
     #[inline]

@@ -25,6 +25,7 @@ mod sync;
 mod table;
 mod timeline;
 mod timelines;
+mod turns;
 mod usage;
 
 pub(crate) use self::cache::{Block, Cache, Eviction};
@@ -34,4 +35,5 @@ pub(crate) use self::sync::lock;
 pub(crate) use self::table::Table;
 pub(crate) use self::timeline::{Awaited, Mark, Timeline};
 pub(crate) use self::timelines::Timelines;
+pub(crate) use self::turns::Turns;
 pub(crate) use self::usage::{Access, Usage};

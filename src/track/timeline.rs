@@ -256,6 +256,10 @@ impl Timeline {
     }
 
     pub(crate) fn poll_mark(&self, mark: &Mark) -> Result<bool> {
+        // On NVIDIA's OpenCL an event can still be pending when its queue has finished.
+        if self.has_finished(mark.serial) {
+            return Ok(true);
+        }
         let is_complete = self.driver.is_complete(mark.event()).inspect_err(|_| {
             // The event may be what is wrong, so the next poll records another.
             let mut marks = lock(&self.marks);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::timeline::Awaited;
-use super::{Names, Table, Timeline, lock};
+use super::{Access, Names, Table, Timeline, Usage, lock};
 use crate::backend::{Driver, RawQueue};
 
 pub(crate) struct Timelines {
@@ -43,6 +43,13 @@ impl Timelines {
         let mut free = lock(&self.free);
         self.open.fetch_sub(1, Relaxed);
         free.push(timeline.number);
+    }
+
+    /// Notes all work so far as reads. Whoever counts a command later sees what came before this call.
+    pub(crate) fn note_all(&self, usage: &Usage) {
+        for timeline in self.table.iter() {
+            usage.note(timeline, timeline.count(0), Access::Read);
+        }
     }
 
     pub(crate) fn has_several(&self) -> bool {

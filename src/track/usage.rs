@@ -1,14 +1,17 @@
 //! The uses of one object, and the order that they need.
 //!
 //! Lifetimes rest on `uses` alone, which no race can lower. Order rests on the borrow of a buffer's
-//! handle too: while one thread writes, no other uses the buffer. That is not so for the halves of a
-//! slice, nor for replays, which borrow nothing. Their buffer's usage is [split](Usage::split), and
-//! keeps every write. Uses that race may then run in either order, but later ones wait for them all.
+//! handle too: while one thread writes, no other uses the buffer. That is not so in three cases:
+//!
+//! - The halves of a slice. Their buffer's usage is [split](Usage::split), and keeps every write.
+//! - Replays, which borrow nothing. Their buffers are [shared](Usage::share): uses take turns.
+//! - A program's variables, which any of its launches may use. Those count as reads of one shared
+//!   usage, and each use of a [variable](Usage::of_variable) as a write of it.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::{Arc, RwLock};
 
 use once_cell::race::OnceBox;
 
@@ -63,6 +66,13 @@ pub(crate) struct Usage {
     credit: AtomicU8,
     /// The running drain has fixed where the open uses end.
     is_draining: AtomicBool,
+    sharing: OnceBox<Sharing>,
+}
+
+enum Sharing {
+    Turns(RwLock<()>),
+    /// It is ordered as the usage of all variables of its program. Its own tells only its lifetime.
+    Variable(Arc<Usage>),
 }
 
 impl Usage {
@@ -71,9 +81,43 @@ impl Usage {
         self.split_writes.get_or_init(Box::default);
     }
 
+    /// Lets any thread use the object from now on, in [turns](super::Turns).
+    pub(crate) fn share(&self) {
+        self.split();
+        self.sharing.get_or_init(|| Box::new(Sharing::Turns(RwLock::default())));
+    }
+
+    /// `all` is the shared usage of all variables of the program.
+    pub(crate) fn of_variable(all: Arc<Self>) -> Self {
+        let usage = Self::default();
+        usage.sharing.get_or_init(|| Box::new(Sharing::Variable(all)));
+        usage
+    }
+
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.sharing.get().is_some()
+    }
+
+    #[inline]
+    fn variables(&self) -> Option<&Arc<Self>> {
+        match self.sharing.get()? {
+            Sharing::Variable(all) => Some(all),
+            Sharing::Turns(_) => None,
+        }
+    }
+
+    /// The lock that a use must hold, and how.
+    pub(super) fn turn(&self, access: Access) -> Option<(&RwLock<()>, Access)> {
+        match self.sharing.get()? {
+            Sharing::Turns(lock) => Some((lock, access)),
+            Sharing::Variable(all) => all.turn(Access::Write),
+        }
+    }
+
     /// The usage of a part of the object that goes its own way. The caller has the object to itself.
     pub(crate) fn fork(&self) -> Self {
-        let part = Self::default();
+        let part = self.variables().cloned().map_or_else(Self::default, Self::of_variable);
         let copy = |from: &Serials, to: &Serials| {
             let Ok(()) = from.visit::<Infallible>(&mut |number, stamp| {
                 to.raise(number, stamp);
@@ -97,6 +141,9 @@ impl Usage {
     /// Notes a use by a command that has been enqueued, and was [ordered](Self::order) before.
     #[inline]
     pub(crate) fn note(&self, timeline: &Timeline, serial: u64, access: Access) {
+        if let Some(all) = self.variables() {
+            all.note(timeline, serial, Access::Write);
+        }
         let stamp = Stamp::new(serial, timeline.is_exposed());
         if access == Access::Write {
             if let Some(writes) = self.split_writes.get() {
@@ -120,7 +167,7 @@ impl Usage {
         queue: &RawQueue,
         access: Access,
     ) -> Result<()> {
-        if self.uses.has_only(timeline.number) {
+        if self.uses.has_only(timeline.number) && !self.is_shared() {
             return Ok(());
         }
         self.order_across(timelines, timeline, queue, access)
@@ -133,6 +180,9 @@ impl Usage {
         queue: &RawQueue,
         access: Access,
     ) -> Result<()> {
+        if let Some(all) = self.variables() {
+            return all.order_across(timelines, timeline, queue, Access::Write);
+        }
         let follow = |other: &Timeline, stamp: Stamp| {
             if timeline.follow(queue, other, stamp.serial())? {
                 self.expect_crossing();
@@ -192,10 +242,17 @@ impl Usage {
     /// What a reader in another context must wait for.
     pub(crate) fn last_writes(&self, timelines: &Timelines) -> Result<Vec<Arc<Mark>>> {
         let mut marks = Vec::new();
-        self.visit_writes(timelines, None, |writer, stamp| {
+        let mut follow = |writer: &Timeline, stamp: Stamp| {
             marks.extend(writer.mark_to_follow(stamp.serial())?);
             Ok(())
-        })?;
+        };
+        match self.variables() {
+            Some(all) => all.uses.visit(&mut |number, stamp| {
+                let user = timelines.get(number);
+                follow(user, Stamp(stamp).closed(user))
+            }),
+            None => self.visit_writes(timelines, None, follow),
+        }?;
         if !marks.is_empty() {
             self.expect_crossing();
         }
@@ -240,6 +297,12 @@ impl Usage {
             if has_ended { Ok(()) } else { Err(()) }
         };
         self.uses.visit(&mut poll).is_ok()
+    }
+
+    /// Whether its uses on one timeline are known to have ended. It asks no driver.
+    #[inline]
+    pub(super) fn has_finished_on(&self, timeline: &Timeline) -> bool {
+        timeline.has_finished(Stamp(self.uses.get(timeline.number)).serial())
     }
 
     /// Makes it the usage of a new object in the same memory. The old object's uses on `timeline`

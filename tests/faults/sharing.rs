@@ -21,6 +21,7 @@ pub fn all() -> Vec<Case> {
         case!(copy_between_cuda_contexts_is_direct_and_ordered)
             .on(&["standin"])
             .env("DOOR_FAIL_NTH", "0"),
+        case!(linked_cards_are_given_access_once).on(&["standin"]).env("DOOR_FAIL_NTH", "0"),
         case!(large_copy_between_backends_is_whole).on(&["everything"]),
     ];
     all.extend(between_queues());
@@ -259,4 +260,21 @@ fn a_hundred_queues_share_a_buffer() {
     drop((queues, counter));
     assert_eq!(rig.queue.download(&copies).unwrap(), (1..=100).collect::<Vec<_>>());
     rig.assert_clean_shutdown();
+}
+
+fn linked_cards_are_given_access_once() {
+    let runtime = Runtime::new();
+    let [first, second] =
+        ["cuda:0", "cuda:1"].map(|id| Rig::on(&runtime, &runtime.device(id).unwrap()));
+    let requests = || {
+        let log = DoorLog::current();
+        ["cuMemPoolSetAccess", "cuCtxEnablePeerAccess"]
+            .map(|name| log.calls().iter().filter(|&&call| call == name).count())
+    };
+    let pooled = first.queue.upload(&[1u32, 2]).unwrap();
+    let plain = first.queue.alloc_exportable::<u32>(2).unwrap();
+    for (from, expected) in [(&pooled, [1, 0]), (&pooled, [1, 0]), (&plain, [1, 1])] {
+        second.queue.import(from).unwrap();
+        assert_eq!(requests(), expected);
+    }
 }

@@ -149,8 +149,10 @@ fn opencl3_is_ordered_with_our_queues() {
         let mut target = queue.write_with_opencl3(&mut to).unwrap();
         let (theirs, at) = (theirs.read().unwrap(), source.byte_offset());
         // SAFETY: both buffers have these 240 bytes, and opencl3 leaves them in place.
-        unsafe { theirs.enqueue_copy_buffer(&source, target.buffer_mut(), at, 0, 240, &[]) }
-            .unwrap();
+        unsafe {
+            theirs.enqueue_copy_buffer(source.buffer(), target.buffer_mut(), at, 0, 240, &[])
+        }
+        .unwrap();
     }
     drop(middle);
     assert_eq!(rig.queue.download(&to).unwrap()[..60], churned(&values[4..], rig.rounds()));

@@ -17,6 +17,7 @@ pub fn all() -> Vec<Case> {
         callback_may_shut_down,
         callback_may_exit,
         event_is_awaited,
+        event_is_complete_once_its_queue_has_finished,
         polling_host_runs_all_its_code_itself,
     ];
     all.push(case!(callback_waits_for_the_work).on(rig::WITH_DAMS));
@@ -198,4 +199,24 @@ fn polling_host_runs_all_its_code_itself() {
     let mut rest: Vec<_> = ran.try_iter().collect();
     rest[..2].sort_by_key(|(what, _)| *what);
     assert_eq!(rest, [("hook", here), ("pending", here), ("kept", here)]);
+}
+
+/// On NVIDIA's OpenCL the event itself stays pending while the other queue's kernel runs.
+fn event_is_complete_once_its_queue_has_finished() {
+    let rig = Rig::new();
+    let (program, other) = (rig.program(), rig.context.new_queue().unwrap());
+    let [from, mut to, mut own] = [(); 3].map(|()| rig.queue.alloc_zeroed::<u32>(1).unwrap());
+    let is_gpu = rig.context.device().kind() == lastcall::DeviceKind::Gpu;
+    for step in 0..6 {
+        rig::churn(&other, &program, &from, &mut to, rig.rounds() * if is_gpu { 100 } else { 1 });
+        if step % 2 == 0 {
+            rig::add(&rig.queue, &program, &mut own, 1).unwrap();
+        }
+        let event = rig.queue.record().unwrap();
+        if step % 3 == 0 {
+            rig.queue.wait_for(&event).unwrap();
+        }
+        rig.queue.finish().unwrap();
+        assert!(event.is_complete().unwrap());
+    }
 }

@@ -24,6 +24,10 @@ fn another_process_writes_an_exported_buffer() {
     }
     refused(rig.queue.export(&rig.queue.upload(&[1u8]).unwrap()), &["alloc_exportable"]);
     let mut data = rig.queue.alloc_exportable::<u32>(3).unwrap();
+    // The other process can reach all of the 2 MiB around it.
+    let neighbour = rig.queue.alloc_exportable::<u32>(3).unwrap();
+    let [ours, next] = [&data, &neighbour].map(|it| it.raw(&rig.queue).unwrap().as_u64());
+    assert!(ours.abs_diff(next) >= 2 << 20);
     rig.context.new_queue().unwrap().fill(data.slice_mut(1..).unwrap(), 4).unwrap();
     let file = scratch.path().join("exported");
     fs::write(&file, rig.queue.export(&data).unwrap().to_bytes()).unwrap();

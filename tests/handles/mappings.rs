@@ -13,12 +13,15 @@ pub fn all() -> Vec<Case> {
     let mut all = cases![
         mapping_waits_for_other_queues,
         kernel_follows_the_hosts_pointers,
+        kernel_gets_a_slice_of_unified_memory_in_place,
+        readers_map_one_range_at_once,
         ordinary_buffer_is_mapped_on_opencl_alone,
         replay_is_refused_while_its_buffer_is_mapped,
         shutdown_leaves_mapped_memory_alone,
         unified_memory_is_refused_past_the_devices,
     ];
     all.push(case!(memory_with_a_forgotten_mapping_is_not_reused).on(&["pocl"]));
+    all.push(case!(part_is_mapped_apart_from_its_sibling).opencl());
     #[cfg(unix)]
     all.push(case!(forked_child_unmaps_nothing).on(&["pocl"]));
     all
@@ -74,6 +77,61 @@ fn kernel_follows_the_hosts_pointers() {
     assert_eq!(*rig.queue.map(&part).unwrap(), linked[1..]);
 }
 
+/// The kernel alternates between unified and ordinary memory, which NVIDIA's OpenCL minds.
+fn kernel_gets_a_slice_of_unified_memory_in_place() {
+    const TEXT: &str = "KERNEL locate(GLOBAL size_t *own) { *own = (size_t)own; }";
+    let rig = Rig::new();
+    if !rig.has(Feature::UnifiedMemory, || rig.queue.alloc_unified::<u8>(1)) {
+        return;
+    }
+    let program = rig.context.build(rig::source(&format!("{}{TEXT}", rig::KERNELS))).unwrap();
+    let kernel = program.kernel("locate").unwrap();
+    let mut ordinary = rig.queue.alloc_zeroed::<usize>(1).unwrap();
+    for start in [0, 1, 512] {
+        let mut part = rig.queue.alloc_unified::<usize>(1024).unwrap().split_off(start).unwrap();
+        let mut recorder = rig.context.new_recorder();
+        // SAFETY: the kernel writes the first element of its one buffer.
+        unsafe {
+            rig.queue.launch(&kernel, Grid::exact(1), (&mut part,)).unwrap();
+            rig.queue.launch(&kernel, Grid::exact(1), (&mut ordinary,)).unwrap();
+            recorder.launch(&kernel, Grid::exact(1), (part.slice_mut(1..).unwrap(),)).unwrap();
+        }
+        rig.queue.replay(&recorder.finish().unwrap()).unwrap();
+        let mapped = rig.queue.map(&part).unwrap();
+        assert_eq!(mapped[..2], [0, 1].map(|at| (&raw const mapped[at]).addr()));
+    }
+}
+
+fn readers_map_one_range_at_once() {
+    let rig = Rig::new();
+    let (mut data, values) = (mappable(&rig, 2048), Vec::from_iter(0..2048));
+    rig.queue.write(&mut data, &values).unwrap();
+    let mut all =
+        Vec::from([8, 8, 2048, 4].map(|end| rig.queue.map(data.slice(..end).unwrap()).unwrap()));
+    while !all.is_empty() {
+        assert!(all.iter().all(|mapped| **mapped == values[..mapped.len()]));
+        all.remove(0);
+    }
+    rig.assert_clean_shutdown();
+}
+
+/// OpenCL forbids writing a buffer while any of it is mapped. Drivers let that pass, so the
+/// addresses show that the host has a copy.
+fn part_is_mapped_apart_from_its_sibling() {
+    let rig = Rig::new();
+    let mut head = rig.queue.upload(&[1u32, 2, 3, 4]).unwrap();
+    let mut tail = head.split_off(2).unwrap();
+    let mut mapped = rig.queue.map_mut(&mut tail).unwrap();
+    rig::add(&rig.queue, &rig.program(), &mut head, 10).unwrap();
+    let sibling = rig.queue.map(&head).unwrap();
+    assert_eq!(*sibling, [11, 12]);
+    assert_ne!(sibling.as_ptr_range().end, mapped.as_ptr());
+    mapped[1] += 5;
+    drop((mapped, sibling));
+    assert_eq!(rig.context.new_queue().unwrap().download(&tail).unwrap(), [3, 9]);
+    rig.assert_clean_shutdown();
+}
+
 fn ordinary_buffer_is_mapped_on_opencl_alone() {
     let rig = Rig::new();
     let mut data = rig.queue.upload(&[1u32, 2, 3]).unwrap().with_label("plain");
@@ -125,13 +183,10 @@ fn unified_memory_is_refused_past_the_devices() {
 fn memory_with_a_forgotten_mapping_is_not_reused() {
     let rig = Rig::new();
     let mut whole = rig.queue.alloc_zeroed::<u32>(2048).unwrap();
-    let mut part = whole.split_off(1024).unwrap();
     // A forgotten pass lasts as long as its thread.
     thread::scope(|scope| {
-        scope.spawn(|| std::mem::forget(rig.queue.map_mut(&mut part).unwrap()));
+        scope.spawn(|| std::mem::forget(rig.queue.map_mut(&mut whole).unwrap()));
     });
-    drop(part);
-    assert!(rig.runtime.collect());
     drop(whole);
     assert_eq!(rig.context.cached_bytes().unwrap(), 0);
 }

@@ -17,6 +17,7 @@ pub fn all() -> Vec<Case> {
         recording_keeps_what_it_uses_and_then_lets_go,
         refused_command_is_not_recorded,
         threads_replay_one_recording,
+        racing_replays_of_a_copied_slice_lose_no_write,
         recorder_and_recording_outlive_a_shutdown,
     ];
     all.push(case!(replay_is_ordered_against_other_queues).on(rig::WITH_DAMS));
@@ -30,6 +31,24 @@ fn record_add(rig: &Rig, recorder: &mut Recorder, data: lastcall::SliceMut<'_, u
     let len = data.len() as u32;
     // SAFETY: these are the kernel's parameters, and it stays within `len` elements.
     unsafe { recorder.launch(&add, Grid::threads(len), (data, amount, len)) }.unwrap();
+}
+
+fn racing_replays_of_a_copied_slice_lose_no_write() {
+    let rig = Rig::new();
+    let mut data = rig.queue.alloc_zeroed::<u32>(2).unwrap();
+    let recordings = [(); 2].map(|()| {
+        let mut recorder = rig.context.new_recorder();
+        record_add(&rig, &mut recorder, data.slice_mut(1..).unwrap(), 1);
+        recorder.finish().unwrap()
+    });
+    let other = rig.context.new_queue().unwrap();
+    std::thread::scope(|scope| {
+        for (queue, recording) in [(&rig.queue, 0), (&rig.queue, 0), (&other, 1)] {
+            let recording = &recordings[recording];
+            scope.spawn(move || (0..300).for_each(|_| queue.replay(recording).unwrap()));
+        }
+    });
+    assert_eq!(rig.queue.download(&data).unwrap(), [0, 900]);
 }
 
 /// A recording that adds 1 to `data`.

@@ -1,16 +1,20 @@
 //! Copies of rectangles and boxes, against the same on the CPU.
 
 use lastcall::Rect;
-use testkit::{Case, cases};
+use testkit::{Case, case, cases};
 
 use crate::rig::{Rig, refused};
 
 pub fn all() -> Vec<Case> {
-    cases![
+    let mut all = cases![
+        box_at_the_end_of_a_range_is_in_bounds,
+        large_box_is_written_in_pieces,
         box_moves_between_arrays_of_other_shapes,
         rectangle_moves_between_halves,
         bad_rectangle_is_refused
-    ]
+    ];
+    all.push(case!(box_lies_beyond_four_gibibytes).on(&["cuda", "nvidia-opencl"]));
+    all
 }
 
 /// The indices of a box's elements in an array.
@@ -54,6 +58,40 @@ fn box_moves_between_arrays_of_other_shapes() {
         rig.queue.write_rect(to.slice_mut(skip..).unwrap(), to_rect, &packed).unwrap();
         assert_eq!(rig.queue.download(&to).unwrap(), expected);
     }
+}
+
+/// The range starts within a slice, so the buffer ends within one too.
+fn box_at_the_end_of_a_range_is_in_bounds() {
+    let rig = Rig::new();
+    round_trip(&rig, 401, [8, 1, 1], [0; 3], [3, 1, 1]);
+    round_trip(&rig, 964, [5, 3, 2], [3, 2, 0], [2, 1, 2]);
+    round_trip(&rig, 7, [7, 6, 2], [0; 3], [7, 6, 2]);
+}
+
+fn large_box_is_written_in_pieces() {
+    let rig = Rig::new();
+    round_trip(&rig, 3, [1100, 1000, 2], [9, 1, 1], [1090, 999, 1]);
+}
+
+fn box_lies_beyond_four_gibibytes() {
+    round_trip(&Rig::new(), (1 << 30) + 5, [5, 3, 2], [1, 1, 0], [4, 2, 2]);
+}
+
+/// Writes, copies and reads a box of an array that follows `skip` elements.
+fn round_trip(rig: &Rig, skip: usize, array: [usize; 3], origin: [usize; 3], size: [usize; 3]) {
+    let len: usize = array.iter().product();
+    let [mut from, mut to] = [(); 2].map(|()| rig.queue.alloc_zeroed::<u32>(skip + len).unwrap());
+    let (mut from, mut to) = (from.slice_mut(skip..).unwrap(), to.slice_mut(skip..).unwrap());
+    let (rect, places) = (Rect::new(origin, size).within(array), indices(origin, size, array));
+    let packed = Vec::from_iter(1..=places.len() as u32);
+    rig.queue.write_rect(&mut from, rect, &packed).unwrap();
+    rig.queue.copy_rect(&from, rect, &mut to, rect).unwrap();
+    assert!(rig.queue.download_rect(&to, rect).unwrap() == packed);
+    let mut expected = vec![0; len];
+    for (&place, &value) in places.iter().zip(&packed) {
+        expected[place] = value;
+    }
+    assert!(rig.queue.download(&to).unwrap() == expected);
 }
 
 fn rectangle_moves_between_halves() {

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use lastcall::{Error, ErrorKind, Feature, Grid, Program, Source};
 use testkit::{Case, Scratch, case, cases};
 
-use crate::rig::{self, Rig, refused};
+use crate::rig::{self, Hold, Rig, refused};
 
 pub fn all() -> Vec<Case> {
     let mut all = cases![
@@ -18,6 +18,7 @@ pub fn all() -> Vec<Case> {
     ];
     all.extend([
         case!(templates_are_found_by_name_from_the_cache_too).cuda(),
+        case!(variable_is_ordered_against_launches_and_its_other_handles).cuda(),
         case!(spirv_runs_where_the_device_takes_it).opencl(),
         case!(builders_share_one_folder).on(&["standin", "cuda", "nvidia-opencl"]),
     ]);
@@ -108,6 +109,40 @@ fn constant_is_a_buffer_that_keeps_its_program() {
     drop(program);
     assert!(rig.runtime.collect());
     assert_eq!(rig.queue.download(&terms).unwrap(), [1, 2, 30]);
+}
+
+fn variable_is_ordered_against_launches_and_its_other_handles() {
+    let rig = Rig::new();
+    // The stand-in hides such variables without the pragma.
+    let head = "#pragma GCC visibility push(default)\n__device__ unsigned total;";
+    let program = rig.context.build(storing(head, "total += 7")).unwrap();
+    let (kernel, other) = (program.kernel("store").unwrap(), rig.context.new_queue().unwrap());
+    let mut out = rig.queue.alloc_zeroed::<u32>(1).unwrap();
+    // SAFETY: the kernel takes one buffer, and writes its first element.
+    let mut launch = |queue: &lastcall::Queue| unsafe {
+        queue.launch(&kernel, Grid::exact(1), (&mut out,)).unwrap();
+    };
+    let total = || program.global::<u32>("total").unwrap();
+    // Holds the first queue back for a moment, and reads on the second meanwhile.
+    let read_after = |work: &mut dyn FnMut()| {
+        let hold = Hold::new(&rig.context);
+        hold.block(&rig.queue);
+        work();
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| other.download(&total()).unwrap());
+            thread::sleep(std::time::Duration::from_millis(50));
+            drop(hold);
+            reader.join().unwrap()
+        })
+    };
+    assert_eq!(read_after(&mut || launch(&rig.queue)), [7]);
+    assert_eq!(read_after(&mut || launch(&rig.queue)), [14]);
+    assert_eq!(read_after(&mut || rig.queue.fill(&mut total(), 9).unwrap()), [9]);
+    let mut fill_then_launch = || {
+        rig.queue.fill(&mut total(), 100).unwrap();
+        launch(&other);
+    };
+    assert_eq!(read_after(&mut fill_then_launch), [107]);
 }
 
 fn templates_are_found_by_name_from_the_cache_too() {

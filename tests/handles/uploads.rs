@@ -10,6 +10,7 @@ const LARGE: u32 = (2 << 20) + 3;
 pub fn all() -> Vec<Case> {
     let mut all = cases![data_of_any_size_arrives, staging_memory_is_reused, transfer_is_awaited];
     all.push(case!(upload_returns_while_its_queue_is_held).on(rig::WITH_DAMS));
+    all.push(case!(held_queue_delays_no_others_uploads).on(&["standin", "cuda", "pocl"]));
     all.push(case!(staging_memory_is_bounded).on(&["standin"]));
     all
 }
@@ -47,6 +48,24 @@ fn upload_returns_while_its_queue_is_held() {
     }
 }
 
+/// More than 256 MiB pass through one queue, between small writes that wait on another.
+fn held_queue_delays_no_others_uploads() {
+    let rig = Rig::new();
+    let (other, pixels) = (rig.context.new_queue().unwrap(), vec![1u8; 3 << 20]);
+    let mut frame = other.upload_nowait(&pixels).unwrap();
+    let mut scalar = rig.queue.upload_nowait(&[0u32]).unwrap();
+    let hold = Hold::new(&rig.context);
+    hold.block(&rig.queue);
+    for step in 1..=90 {
+        rig.queue.write_nowait(&mut scalar, &[step]).unwrap();
+        other.write_nowait(&mut frame, &pixels).unwrap();
+        other.finish().unwrap();
+    }
+    hold.assert_holds();
+    drop(hold);
+    assert_eq!(rig.queue.download(&scalar).unwrap(), [90]);
+}
+
 fn staging_memory_is_reused() {
     let rig = Rig::new();
     let values = vec![1u8; 3 << 20];
@@ -79,14 +98,14 @@ fn staging_memory_is_bounded() {
                 rig.queue.write_nowait(&mut data, &vec![value; 4 << 20]).unwrap();
             }
         });
-        while chunks() < 64 && !writer.is_finished() {
+        while chunks() < 65 && !writer.is_finished() {
             std::thread::yield_now();
         }
         std::thread::sleep(std::time::Duration::from_millis(100));
         assert!(!writer.is_finished());
         drop(hold);
     });
-    assert_eq!(chunks(), 64);
+    assert_eq!(chunks(), 65);
     assert_eq!(rig.queue.download(data.slice(..2).unwrap()).unwrap(), [70; 2]);
 }
 

@@ -29,6 +29,12 @@ KERNEL blend(GLOBAL const unsigned *from, GLOBAL unsigned *to, unsigned rounds, 
     to[ID] = to[ID] * 3 + value;
 }
 
+// The first two elements hold a pointer to a later one.
+KERNEL follow(GLOBAL size_t *list, unsigned amount) {
+    GLOBAL unsigned *target = (GLOBAL unsigned *)list[0];
+    *target = *target * 5 + amount;
+}
+
 // Reverses each group of 16 elements.
 KERNEL mirror(GLOBAL unsigned *data SCRATCH_PARAMETER) {
     SCRATCH

@@ -1,12 +1,8 @@
-//! Operations on the rarer kinds of memory: shared buffers, variables, parts, views, mappings,
-//! rectangles and images.
+//! Operations on the rarer kinds of memory: shared buffers, parts, views, boxes and images.
 
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 
-use lastcall::{
-    Backend, Channel, Coordinates, Edge, Feature, Filter, PixelFormat, Rect, Result, Source,
-};
+use lastcall::{Channel, Coordinates, Edge, Feature, Filter, PixelFormat, Rect, Result};
 
 use crate::exporter;
 use crate::ledger::compare;
@@ -35,23 +31,6 @@ pub fn open_exported(worker: &mut Worker) -> Result<()> {
     if home.context.device().supports(Feature::Export) {
         let buffer = exporter::open(&home.context, len as u32)?;
         worker.put(Modelled { home, buffer, values: vec![len as u32; len] });
-    }
-    Ok(())
-}
-
-/// And this variable, which is all that keeps its program.
-pub fn take_a_variable(worker: &mut Worker) -> Result<()> {
-    // The stand-in loads equal programs once, so they would share the variable.
-    static NEXT: AtomicU32 = AtomicU32::new(1);
-    // And it hides such variables by default.
-    const SHOW: &str = "#pragma GCC visibility push(default)";
-    let home = worker.context()?;
-    if home.context.device().backend() == Backend::Cuda {
-        let mut values = vec![0; 300];
-        values[0] = NEXT.fetch_add(1, Ordering::Relaxed);
-        let text = format!("{SHOW}\n__device__ unsigned table[300] = {{{}}};", values[0]);
-        let buffer = home.context.build(Source::new().cuda_c(text))?.global("table")?;
-        worker.put(Modelled { home, buffer, values });
     }
     Ok(())
 }
@@ -108,34 +87,31 @@ pub fn view(worker: &mut Worker) -> Result<()> {
     Ok(())
 }
 
-pub fn map(worker: &mut Worker) -> Result<()> {
+/// Reads, writes or copies a box of an array that ends where the buffer does.
+pub fn move_a_box(worker: &mut Worker) -> Result<()> {
     let mut data = worker.take()?;
-    let random = &mut worker.random;
-    let (queue, range) = (data.home.queue(random), random.range(data.len()));
-    let values = random.values(range.len());
-    match queue.map_mut(data.buffer.slice_mut(range.clone())?) {
-        Err(error) if error.to_string().contains("CUDA maps only") => {}
-        mapped => {
-            let mut mapped = mapped?;
-            compare(&mapped, &data.values[range.clone()]);
-            mapped.copy_from_slice(&values);
-            data.values[range].copy_from_slice(&values);
-        }
-    }
-    worker.put(data);
-    Ok(())
-}
+    let (home, random) = (data.home.clone(), &mut worker.random);
+    let array = [8, 6, 4].map(|most| 1 + random.below(most));
+    if let Some(skip) = data.len().checked_sub(array.iter().product()) {
+        let size = array.map(|side| 1 + random.below(side));
+        let origin: [usize; 3] = std::array::from_fn(|at| random.below(array[at] - size[at] + 1));
+        let along = |axis: usize| origin[axis]..origin[axis] + size[axis];
+        let rows = along(2).flat_map(|z| along(1).map(move |y| z * array[1] + y));
+        let places = Vec::from_iter(rows.flat_map(|row| along(0).map(move |x| row * array[0] + x)));
 
-/// Writes one column of the buffer, taken as rows of three.
-pub fn write_column(worker: &mut Worker) -> Result<()> {
-    let mut data = worker.take()?;
-    let random = &mut worker.random;
-    let (column, rows) = (random.below(3), (data.len() / 3).min(64));
-    let values = random.values(rows);
-    let rect = Rect::new(column, (1, rows)).within((3, rows));
-    data.home.queue(random).write_rect(&mut data.buffer, rect, &values)?;
-    for (row, value) in values.into_iter().enumerate() {
-        data.values[row * 3 + column] = value;
+        let (rect, queue) = (Rect::new(origin, size).within(array), home.queue(random));
+        let mut tail = data.buffer.slice_mut(skip..)?;
+        let old = Vec::from_iter(places.iter().map(|place| data.values[skip + place]));
+        compare(&queue.download_rect(&tail, rect)?, &old);
+        let new = random.values(places.len());
+        if random.one_in(2) {
+            home.queue(random).write_rect(&mut tail, rect, &new)?;
+        } else {
+            home.queue(random).copy_rect(&queue.upload(&new)?, Rect::sized(size), tail, rect)?;
+        }
+        for (place, value) in places.into_iter().zip(new) {
+            data.values[skip + place] = value;
+        }
     }
     worker.put(data);
     Ok(())

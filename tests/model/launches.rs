@@ -15,6 +15,7 @@ pub struct Kernels {
     pub scale: Kernel,
     blend: Kernel,
     mirror: Kernel,
+    pub follow: Kernel,
 }
 
 impl Kernels {
@@ -27,6 +28,7 @@ impl Kernels {
             scale: program.kernel("scale")?,
             blend: program.kernel("blend")?,
             mirror: program.kernel("mirror")?,
+            follow: program.kernel("follow")?,
             program,
         })
     }

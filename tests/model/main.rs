@@ -15,9 +15,12 @@ mod launches;
 mod ledger;
 mod lifetimes;
 mod managed;
+mod mappings;
 mod random;
 mod recordings;
+mod resets;
 mod scope;
+mod variables;
 mod worker;
 mod world;
 
@@ -27,7 +30,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use lastcall::testing::{self, ExitTest};
-use testkit::{DoorLog, Driver, Failed, Scratch, Trial};
+use testkit::{Case, DoorLog, Driver, Failed, Scratch, Trial};
 
 use crate::ending::{Ending, Plan};
 
@@ -45,7 +48,10 @@ fn main() -> ExitCode {
     drivers.extend(Some(Driver::named("everything")).filter(Driver::is_selected));
     let trials = seeds().flat_map(|seed| drivers.iter().map(move |driver| trial(driver, seed)));
     let sanitized = seeds().take(Ending::ALL.len()).filter_map(sanitized_trial);
-    testkit::run_trials(sanitized.chain(trials).collect())
+    let resets = Case::new("resets", || resets::run(seeds().start)).cuda().without_door_check();
+    let resets = resets.env("DOOR_ALLOW", "context-loss").env(SEED, seeds().start.to_string());
+    testkit::main_with(&[resets], || sanitized.chain(trials).collect());
+    ExitCode::SUCCESS
 }
 
 /// By default there are two seeds for each ending.

@@ -1,5 +1,7 @@
 //! Operations that record commands, and replay them on any queue.
 
+use std::thread;
+
 use lastcall::Result;
 
 use crate::launches::{self, grid};
@@ -55,6 +57,39 @@ pub fn replay(worker: &mut Worker) -> Result<()> {
             launches::scale_part(&mut data, random)?;
         }
     }
+    worker.put(data);
+    Ok(())
+}
+
+/// Two threads replay one launch while a third makes the same launch itself, so every order of
+/// them gives one result.
+pub fn replay_from_threads(worker: &mut Worker) -> Result<()> {
+    const EACH: usize = 4;
+    let mut data = worker.take()?;
+    let (home, random) = (data.home.clone(), &mut worker.random);
+    let (range, amount) = (random.range(data.len()), random.value());
+    let (kernel, len) = (home.kernels(random).scale, range.len());
+    let (grid, mut part) = (grid(len, random), data.buffer.slice_mut(range.clone())?);
+    let mut recorder = home.context.new_recorder();
+    // SAFETY: these are the kernel's parameters, and it stays within `len` elements.
+    unsafe { recorder.launch(&kernel, grid, (&mut part, amount, len as u32)) }?;
+    let recording = &recorder.finish()?;
+
+    let [own, others @ ..] = [(); 3].map(|()| home.queue(random));
+    thread::scope(|scope| {
+        let replay = |queue: lastcall::Queue| {
+            scope.spawn(move || (0..EACH).try_for_each(|_| queue.replay(recording)))
+        };
+        let threads = others.map(replay);
+        // SAFETY: as above.
+        let launch = |_| unsafe { own.launch(&kernel, grid, (&mut part, amount, len as u32)) };
+        let launched = (0..EACH).try_for_each(launch);
+        threads.into_iter().map(|thread| thread.join().unwrap()).fold(launched, Result::and)
+    })?;
+    for _ in 0..3 * EACH {
+        launches::scaled(&mut data.values[range.clone()], amount);
+    }
+    data.verify(&own)?;
     worker.put(data);
     Ok(())
 }

@@ -7,7 +7,9 @@ use lastcall::Result;
 use crate::random::Random;
 use crate::scope::{self, Scope};
 use crate::world::{BUFFERS, CONTEXTS, Modelled, OpenContext, Root, SHARED_BUFFERS};
-use crate::{buffers, events, kinds, launches, lifetimes, managed, recordings};
+use crate::{
+    buffers, events, kinds, launches, lifetimes, managed, mappings, recordings, variables,
+};
 
 /// A name, a weight and a function. One that fails drops what it took, whose values are unknown.
 type Operation = (&'static str, usize, fn(&mut Worker) -> Result<()>);
@@ -33,13 +35,17 @@ const OPERATIONS: &[Operation] = operations![
     5 buffers::misuse,
     10 kinds::make_special,
     3 kinds::open_exported,
-    1 kinds::take_a_variable,
+    1 variables::take,
+    2 variables::use_beside_kernels,
     12 kinds::split_off,
     10 kinds::fill_halves,
     10 kinds::copy_within,
     4 kinds::view,
-    15 kinds::map,
-    10 kinds::write_column,
+    12 mappings::write,
+    8 mappings::read_overlapping,
+    8 mappings::write_beside_a_sibling,
+    8 mappings::follow_a_pointer,
+    15 kinds::move_a_box,
     8 kinds::pass_through_an_image,
     5 kinds::serve_a_request,
     60 launches::scale,
@@ -49,6 +55,7 @@ const OPERATIONS: &[Operation] = operations![
     5 launches::renew_kernels,
     1 launches::reload_program,
     25 recordings::replay,
+    6 recordings::replay_from_threads,
     20 events::record,
     25 events::wait,
     20 events::call_back,
@@ -85,8 +92,14 @@ impl Worker {
 
     /// Runs one operation, and says whether it succeeded.
     pub fn step(&mut self) -> bool {
-        let mut choice = self.random.below(OPERATIONS.iter().map(|(_, weight, _)| weight).sum());
-        for &(name, weight, operation) in OPERATIONS {
+        self.step_among(|_| true)
+    }
+
+    /// As [`Self::step`], with the operations whose names are wanted.
+    pub fn step_among(&mut self, is_wanted: fn(&str) -> bool) -> bool {
+        let operations = || OPERATIONS.iter().filter(|(name, ..)| is_wanted(name));
+        let mut choice = self.random.below(operations().map(|(_, weight, _)| weight).sum());
+        for &(name, weight, operation) in operations() {
             if choice < weight {
                 return self.attempt(name, operation);
             }

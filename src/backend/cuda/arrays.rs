@@ -10,10 +10,10 @@ use std::sync::{Mutex, PoisonError};
 use super::context::Context;
 use super::driver::CudaDriver;
 use super::rect::{RectCopy, Side};
-use super::sys::{CUarray, address, code, cu, erase, stream, value};
+use super::sys::{CUarray, address, code, cu, erase, value};
 use crate::backend::{
-    Allocation, At, Channel, Coordinates, Direction, Driver, DriverError, Edge, Filter,
-    ImageMemory, ImageShape, Images, PixelFormat, RawMemory, RawQueue, Result, Sampling,
+    Allocation, At, Channel, Coordinates, Direction, Driver, DriverError, Edge, Filter, Host,
+    ImageMemory, ImageShape, Images, PixelFormat, RawMemory, RawQueue, Result, Sampling, Started,
 };
 
 /// `CUDA_ARRAY3D_DESCRIPTOR`.
@@ -115,6 +115,12 @@ struct Array {
 }
 
 impl Array {
+    fn in_bytes(&self, mut origin: [usize; 3], mut size: [usize; 3]) -> (Side, [usize; 3]) {
+        origin[0] *= self.format.bytes();
+        size[0] *= self.format.bytes();
+        (Side::array(self.raw, origin), size)
+    }
+
     fn new_texture(&self, sampling: Sampling) -> Result<u64> {
         use Channel::{F16, F32, Unorm8, Unorm16};
         let is_float = matches!(self.format.channels().1, Unorm8 | Unorm16 | F16 | F32);
@@ -160,20 +166,26 @@ impl ImageMemory for Array {
         queue: &RawQueue,
         direction: Direction,
         memory: At,
-        mut origin: [usize; 3],
-        mut size: [usize; 3],
+        origin: [usize; 3],
+        size: [usize; 3],
     ) -> Result<()> {
-        origin[0] *= self.format.bytes();
-        size[0] *= self.format.bytes();
-        let image = Side::array(self.raw, origin);
+        let (image, size) = self.in_bytes(origin, size);
         let memory = Side::memory(address(memory), size[0], size[1]);
-        let copy = match direction {
-            Direction::ToImage => RectCopy { from: memory, to: image, size },
-            Direction::FromImage => RectCopy { from: image, to: memory, size },
-        };
-        let _bound = self.context.bind()?;
         // SAFETY: the objects are live, and the caller vouches for the box.
-        unsafe { cu!(cuMemcpy3DAsync_v2(erase(&copy), stream(queue))) }
+        unsafe { RectCopy::new(image, direction, memory, size).start(&self.context, queue) }
+            .map(drop)
+    }
+
+    unsafe fn copy_host(
+        &self,
+        queue: &RawQueue,
+        host: Host,
+        origin: [usize; 3],
+        size: [usize; 3],
+    ) -> Result<Started> {
+        let (image, size) = self.in_bytes(origin, size);
+        // SAFETY: the objects are live, and the caller vouches for the box.
+        unsafe { RectCopy::with_host(image, host, size).start(&self.context, queue) }
     }
 }
 

@@ -4,6 +4,8 @@
 //! `backend` module's rule shows to be alive. The `SAFETY` notes say "live" for that.
 
 use std::any::Any;
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::context::Context;
 use super::current::{Relaxed, twice};
@@ -22,11 +24,24 @@ const PREFERENCES: [CachePreference; 4] =
 pub(super) struct CudaDriver {
     pub(super) context: Context,
     pub(super) failed_releases: FailedReleases,
+    /// The addresses that it has from the device's pool, and has not freed.
+    pooled: Mutex<HashSet<usize>>,
+    /// The other contexts that it has asked to reach, and whether that was for their pool.
+    pub(super) reached_peers: Mutex<HashSet<(usize, bool)>>,
 }
 
 impl CudaDriver {
     pub(super) fn new(context: Context) -> Self {
-        Self { context, failed_releases: FailedReleases::default() }
+        Self {
+            context,
+            failed_releases: FailedReleases::default(),
+            pooled: Mutex::default(),
+            reached_peers: Mutex::default(),
+        }
+    }
+
+    pub(super) fn pooled(&self) -> MutexGuard<'_, HashSet<usize>> {
+        self.pooled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -44,8 +59,8 @@ impl Driver for CudaDriver {
     }
 
     fn release(&self) -> Result<()> {
-        // Whoever destroyed the context used up our reference, so another release would take
-        // theirs. A context that has faulted must still be released.
+        // Whoever destroyed the context may have used up our reference, so another release could
+        // take theirs. A context that has faulted must still be released.
         if let Err(error) = twice(|| self.context.verify())
             && error.class != crate::backend::Class::Fault
         {

@@ -30,7 +30,9 @@ impl Launch {
         let mut local_bytes = 0;
         for arg in args {
             match arg {
-                RawArg::Memory(address, _) => params.push(ptr::from_ref(address).cast_mut().cast()),
+                RawArg::Memory(address, _) | RawArg::Unified(address) => {
+                    params.push(ptr::from_ref(address).cast_mut().cast())
+                }
                 RawArg::Value(value, _) => params.push(value.cast_mut().cast()),
                 RawArg::Local(bytes) => local_bytes += *bytes as u32,
                 RawArg::Omitted => {}

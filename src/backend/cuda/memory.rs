@@ -6,10 +6,10 @@ use super::context::Context;
 use super::current::Relaxed;
 use super::driver::CudaDriver;
 use super::rect::{RectCopy, Side};
-use super::sys::{self, address, cu, erase, stream};
+use super::sys::{address, cu, stream};
 use crate::backend::{
-    At, Copies, DriverError, HostMemory, Memory, OrderedMemory, Peers, Pitched, RawEvent,
-    RawMemory, RawQueue, Result,
+    At, Class, Copies, Direction, DriverError, Host, HostMemory, Memory, OrderedMemory, Pitched,
+    RawMemory, RawQueue, Result, Started,
 };
 
 impl Memory for CudaDriver {
@@ -20,6 +20,7 @@ impl Memory for CudaDriver {
             self.context.on_stream(queue, || unsafe {
                 cu!(cuMemAllocAsync(&mut memory, bytes, stream(queue)))
             })?;
+            self.pooled().insert(memory as usize);
         } else {
             let _bound = self.context.bind()?;
             // SAFETY: the pointer is valid to write.
@@ -34,6 +35,7 @@ impl Memory for CudaDriver {
 
     fn free(&self, memory: RawMemory) -> Result<()> {
         let _bound = self.context.bind_unseen()?;
+        self.pooled().remove(&memory.0);
         // SAFETY: the memory is live and idle, and this is its node's release.
         unsafe { cu!(cuMemFree_v2(memory.0 as u64)) }
     }
@@ -60,35 +62,63 @@ impl OrderedMemory for CudaDriver {
         let Ok(_relaxed) = Relaxed::new() else { return Err(memory) };
         // SAFETY: both objects are live, and this is the release of the memory.
         let free = || unsafe { cu!(cuMemFreeAsync(memory.0 as u64, stream(queue))) };
-        self.context.on_stream(queue, free).map_err(|_| memory)
+        // Once it is freed, another thread may be given the address.
+        let was_listed = self.pooled().remove(&memory.0);
+        self.context.on_stream(queue, free).map_err(|_| {
+            self.pooled().extend(was_listed.then_some(memory.0));
+            memory
+        })
+    }
+
+    /// A pool belongs to its device, so these addresses are still ours, and `cuMemFree` takes them
+    /// with no context current, or with any that is alive.
+    fn free_survivors(&self) {
+        if !self.context.verify().is_err_and(|error| error.class == Class::Lost) {
+            return;
+        }
+        let _relaxed = Relaxed::new();
+        let survivors = std::mem::take(&mut *self.pooled());
+        for memory in survivors {
+            // SAFETY: the work ended with the context, and every later use or free of the memory
+            // stops at the context's check.
+            if unsafe { cu!(cuMemFree_v2(memory as u64)) }.is_err() {
+                self.pooled().insert(memory);
+            }
+        }
     }
 }
 
 impl Copies for CudaDriver {
-    unsafe fn write(
+    unsafe fn copy_host(
         &self,
         queue: &RawQueue,
-        from: *const u8,
-        to: At,
+        host: Host,
+        memory: At,
         bytes: usize,
-    ) -> Result<Option<RawEvent>> {
+    ) -> Result<Started> {
         let _bound = self.context.bind()?;
+        let (start, memory, stream) = (host.start.cast(), address(memory), stream(queue));
         // SAFETY: the objects are live, and the caller vouches for both ranges.
-        unsafe { cu!(cuMemcpyHtoDAsync_v2(address(to), from.cast(), bytes, stream(queue))) }?;
-        Ok(None)
+        unsafe {
+            match host.direction {
+                Direction::In => cu!(cuMemcpyHtoDAsync_v2(memory, start, bytes, stream)),
+                Direction::Out => cu!(cuMemcpyDtoHAsync_v2(start, memory, bytes, stream)),
+            }
+        }?;
+        Ok(Started::Running(None))
     }
 
-    unsafe fn read(
+    unsafe fn copy_host_rect(
         &self,
         queue: &RawQueue,
-        from: At,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<Option<RawEvent>> {
-        let _bound = self.context.bind()?;
-        // SAFETY: the objects are live, and the caller vouches for both ranges.
-        unsafe { cu!(cuMemcpyDtoHAsync_v2(to.cast(), address(from), bytes, stream(queue))) }?;
-        Ok(None)
+        host: Host,
+        memory: Pitched,
+        size: [usize; 3],
+    ) -> Result<Started> {
+        // SAFETY: the objects are live, and the caller vouches for the box.
+        unsafe {
+            RectCopy::with_host(Side::pitched(memory), host, size).start(&self.context, queue)
+        }
     }
 
     unsafe fn copy(&self, queue: &RawQueue, from: At, to: At, bytes: usize) -> Result<()> {
@@ -104,12 +134,9 @@ impl Copies for CudaDriver {
         to: Pitched,
         size: [usize; 3],
     ) -> Result<()> {
-        let side =
-            |side: Pitched| Side::memory(address(side.at), side.row_bytes, side.rows_in_slice);
-        let copy = RectCopy { from: side(from), to: side(to), size };
-        let _bound = self.context.bind()?;
+        let copy = RectCopy { from: Side::pitched(from), to: Side::pitched(to), size };
         // SAFETY: the objects are live, and the caller vouches for the box.
-        unsafe { cu!(cuMemcpy3DAsync_v2(erase(&copy), stream(queue))) }
+        unsafe { copy.start(&self.context, queue) }.map(drop)
     }
 
     fn has_fill(&self, to: At, pattern_bytes: usize) -> bool {
@@ -130,31 +157,6 @@ impl Copies for CudaDriver {
                 _ => Err(DriverError::unsupported("CUDA has no fill for a pattern of that length")),
             }
         }
-    }
-}
-
-impl Peers for CudaDriver {
-    fn verify(&self) -> Result<()> {
-        self.context.verify()
-    }
-
-    unsafe fn copy_from(
-        &self,
-        queue: &RawQueue,
-        context: usize,
-        from: At,
-        to: At,
-        bytes: usize,
-    ) -> Result<()> {
-        if context == self.context.raw {
-            // SAFETY: the contract is the caller's.
-            return unsafe { self.copy(queue, from, to, bytes) };
-        }
-        let _bound = self.context.bind()?;
-        let (ours, theirs) = (self.context.raw as sys::CUcontext, context as sys::CUcontext);
-        let (from, to) = (address(from), address(to));
-        // SAFETY: the objects are live, and the caller vouches for the context and both ranges.
-        unsafe { cu!(cuMemcpyPeerAsync(to, ours, from, theirs, bytes, stream(queue))) }
     }
 }
 

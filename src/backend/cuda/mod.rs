@@ -13,6 +13,7 @@ mod memory;
 mod module;
 mod nvrtc;
 mod params;
+mod peers;
 mod rect;
 mod special;
 mod stream;

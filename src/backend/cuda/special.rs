@@ -2,28 +2,37 @@
 
 use super::context::Context;
 use super::driver::CudaDriver;
-use super::sys::{CUdeviceptr, address, cu, value};
-use crate::backend::{Allocation, At, Exports, IpcKey, RawMemory, RawQueue, Result, SpecialMemory};
+use super::sys::{CUdeviceptr, cu, value};
+use crate::backend::{
+    Allocation, DriverError, Exports, IpcKey, Mappable, RawMemory, RawQueue, Result, SpecialMemory,
+};
 
 impl SpecialMemory for CudaDriver {
-    fn alloc_unified(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+    fn alloc_unified(&self, bytes: usize) -> Result<(Box<dyn Allocation>, usize)> {
         // SAFETY: the pointer is valid to write.
-        self.acquire(Source::Allocated, |address| unsafe {
+        let memory = self.acquire(Source::Allocated, |address| unsafe {
             cu!(cuMemAllocManaged(address, bytes, value::MEM_ATTACH_GLOBAL))
-        })
+        })?;
+        let address = memory.raw().0;
+        Ok((memory, address))
+    }
+
+    /// Unified memory is the host's at all times.
+    unsafe fn map(&self, _: &RawQueue, start: Mappable, _: usize, _: bool) -> Result<*mut u8> {
+        match start {
+            Mappable::Unified(address) => Ok(address as *mut u8),
+            Mappable::Buffer(_) => {
+                Err(DriverError::unsupported("CUDA maps only memory from `alloc_unified`"))
+            }
+        }
+    }
+
+    unsafe fn unmap(&self, _: &RawQueue, _: Mappable, _: usize, _: *mut u8) -> Result<()> {
+        Ok(())
     }
 
     fn maps_all_memory(&self) -> bool {
         false
-    }
-
-    /// Unified memory is the host's at all times.
-    unsafe fn map(&self, _: &RawQueue, at: At, _: usize, _: bool) -> Result<*mut u8> {
-        Ok(address(at) as *mut u8)
-    }
-
-    unsafe fn unmap(&self, _: &RawQueue, _: &RawMemory, _: *mut u8) -> Result<()> {
-        Ok(())
     }
 
     fn exports(&self) -> Option<&dyn Exports> {

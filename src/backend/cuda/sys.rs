@@ -21,6 +21,7 @@ pub(super) type CUevent = *mut c_void;
 pub(super) type CUgraph = *mut c_void;
 pub(super) type CUgraphExec = *mut c_void;
 pub(super) type CUgraphNode = *mut c_void;
+pub(super) type CUmemoryPool = *mut c_void;
 pub(super) type CUmodule = *mut c_void;
 pub(super) type CUfunction = *mut c_void;
 
@@ -64,9 +65,11 @@ table! {
         cuDriverGetVersion(*mut c_int);
         cuGetErrorName(c_int, *mut *const c_char);
 
+        cuDeviceCanAccessPeer(*mut c_int, CUdevice, CUdevice);
         cuDeviceGet(*mut CUdevice, c_int);
         cuDeviceGetAttribute(*mut c_int, c_int, CUdevice);
         cuDeviceGetCount(*mut c_int);
+        cuDeviceGetMemPool(*mut CUmemoryPool, CUdevice);
         cuDeviceGetName(*mut c_char, c_int, CUdevice);
         cuDeviceGetPCIBusId(*mut c_char, c_int, CUdevice);
         cuDeviceGetUuid_v2(*mut [u8; 16], CUdevice);
@@ -74,6 +77,7 @@ table! {
         cuDevicePrimaryCtxRelease_v2(CUdevice);
         cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
 
+        cuCtxEnablePeerAccess(CUcontext, c_uint);
         cuCtxGetCacheConfig(*mut c_int);
         cuCtxGetCurrent(*mut CUcontext);
         cuCtxGetDevice(*mut CUdevice);
@@ -109,6 +113,7 @@ table! {
         cuMemFreeHost(*mut c_void);
         cuMemGetInfo_v2(*mut usize, *mut usize);
         cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
+        cuMemPoolSetAccess(CUmemoryPool, *const [c_int; 3], usize);
         cuMemcpy3DAsync_v2(*const c_void, CUstream);
         cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
         cuMemcpyDtoHAsync_v2(*mut c_void, CUdeviceptr, usize, CUstream);
@@ -244,6 +249,9 @@ pub(super) mod value {
     pub const LIMIT_MALLOC_HEAP_SIZE: i32 = 2;
     pub const LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT: i32 = 4;
     pub const MEM_ATTACH_GLOBAL: u32 = 1;
+    pub const MEM_ACCESS_FLAGS_PROT_READWRITE: i32 = 3;
+    pub const MEM_LOCATION_TYPE_DEVICE: i32 = 1;
+    pub const MEMORYTYPE_HOST: u32 = 1;
     pub const MEMORYTYPE_DEVICE: u32 = 2;
     pub const MEMORYTYPE_ARRAY: u32 = 3;
     pub const RESOURCE_TYPE_ARRAY: u32 = 0;

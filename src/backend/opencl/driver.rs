@@ -3,8 +3,9 @@
 //! Every command is flushed, so it starts without a later call. The `SAFETY` notes say "live"
 //! for objects that the `backend` module's rule shows to be alive.
 
+use std::collections::HashMap;
 use std::ptr::{self, null, null_mut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use opencl3::command_queue::*;
@@ -14,7 +15,8 @@ use super::sys::{self, Api, Object, cl, create, info};
 use super::traits::Traits;
 use crate::backend::error::FailedReleases;
 use crate::backend::{
-    Class, DriverError, Events, QueueOptions, Queues, RawEvent, RawQueue, Result,
+    Class, DriverError, Events, Host, HostKind, QueueOptions, Queues, RawEvent, RawQueue, Result,
+    Started,
 };
 
 /// In nanoseconds. rusticl 22 and Intel's 2021 runtime answer with a small constant, not a time.
@@ -26,11 +28,26 @@ pub(super) struct OpenClDriver {
     pub(super) api: Api,
     pub(super) context: usize,
     pub(super) failed_releases: Arc<FailedReleases>,
+    /// The ranges of shared memory that are mapped, by their addresses.
+    pub(super) mapped: Arc<Mutex<HashMap<usize, MappedRange>>>,
+}
+
+pub(super) struct MappedRange {
+    pub(super) bytes: usize,
+    /// How many mappings it is a part of.
+    pub(super) users: usize,
+    pub(super) command: RawEvent,
 }
 
 impl OpenClDriver {
     pub(super) fn new(traits: Traits, context: usize) -> Self {
-        Self { api: traits.api, traits, context, failed_releases: Arc::default() }
+        Self {
+            api: traits.api,
+            traits,
+            context,
+            failed_releases: Arc::default(),
+            mapped: Arc::default(),
+        }
     }
 
     /// Submits a command that was enqueued. It is on the queue whatever the flush says, and the
@@ -84,6 +101,29 @@ impl OpenClDriver {
         let mut event = null_mut();
         self.submitted(queue, enqueue(&mut event))?;
         Ok(RawEvent(event as usize))
+    }
+
+    /// Starts a copy to or from the host. `enqueue` is told whether to block, and where to put the
+    /// command's event.
+    pub(super) fn submit_host_copy(
+        &self,
+        queue: &RawQueue,
+        host: Host,
+        enqueue: impl FnOnce(u32, *mut Object) -> Result<()>,
+    ) -> Result<Started> {
+        let blocks = host.kind == HostKind::Borrowed && self.traits.prefers_blocking_copies;
+        let mut event = null_mut();
+        let place = if host.kind == HostKind::Staging { null_mut() } else { &raw mut event };
+        let enqueued = enqueue(blocks.into(), place);
+        match (!event.is_null()).then_some(RawEvent(event as usize)) {
+            Some(event) if blocks && enqueued.is_ok() => {
+                self.discard_event(event);
+                Ok(Started::Ended)
+            }
+            // It was enqueued, and the wait failed. The caller's own wait finds out why.
+            Some(event) if blocks => Ok(Started::Running(Some(event))),
+            event => self.submitted(queue, enqueued).map(|()| Started::Running(event)),
+        }
     }
 }
 
@@ -199,7 +239,8 @@ impl Events for OpenClDriver {
         // SAFETY: the queue and the one event are live.
         let barrier =
             unsafe { cl!(self.api, clEnqueueBarrierWithWaitList(raw, 1, &event, null_mut())) };
-        self.submitted(queue, barrier)
+        // The next command's flush serves for this one too.
+        barrier.map_err(|error| Self::diagnose(self.api, queue, error))
     }
 
     fn elapsed(&self, start: &RawEvent, end: &RawEvent) -> Result<Duration> {

@@ -10,8 +10,8 @@ use super::driver::OpenClDriver;
 use super::memory::as_shortage;
 use super::sys::{Api, Object, cl, create, info};
 use crate::backend::{
-    Allocation, At, Channel, Coordinates, Direction, DriverError, Edge, Filter, ImageMemory,
-    ImageShape, Images, Memory, PixelFormat, RawMemory, RawQueue, Result, Sampling,
+    Allocation, At, Channel, Coordinates, Direction, DriverError, Edge, Filter, Host, ImageMemory,
+    ImageShape, Images, Memory, PixelFormat, RawMemory, RawQueue, Result, Sampling, Started,
 };
 
 /// More than the specification's orders and types make together.
@@ -151,14 +151,37 @@ impl ImageMemory for Image {
         // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.
         self.driver.submitted(queue, unsafe {
             match direction {
-                Direction::ToImage => cl!(
+                Direction::In => cl!(
                     api,
                     clEnqueueCopyBufferToImage(on, buffer, image, at, origin, size, 0, none, event)
                 ),
-                Direction::FromImage => cl!(
+                Direction::Out => cl!(
                     api,
                     clEnqueueCopyImageToBuffer(on, image, buffer, origin, size, at, 0, none, event)
                 ),
+            }
+        })
+    }
+
+    #[rustfmt::skip]
+    unsafe fn copy_host(
+        &self,
+        queue: &RawQueue,
+        host: Host,
+        origin: [usize; 3],
+        size: [usize; 3],
+    ) -> Result<Started> {
+        let (api, on, start) = (self.driver.api, queue.0 as Object, host.start.cast());
+        let (image, origin, size) = (self.raw as Object, origin.as_ptr(), size.as_ptr());
+        // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.
+        self.driver.submit_host_copy(queue, host, |blocks, event| unsafe {
+            match host.direction {
+                Direction::In => cl!(api, clEnqueueWriteImage(
+                    on, image, blocks, origin, size, 0, 0, start, 0, null(), event
+                )),
+                Direction::Out => cl!(api, clEnqueueReadImage(
+                    on, image, blocks, origin, size, 0, 0, start, 0, null(), event
+                )),
             }
         })
     }

@@ -29,8 +29,17 @@ struct Slot(Mutex<Instance>);
 struct Instance {
     /// A `cl_kernel`, or 0 before its first use.
     raw: usize,
-    /// For each argument that is set to a whole buffer, the number of that buffer's node.
-    buffers: Vec<Option<NonZeroU64>>,
+    arguments: Vec<Set>,
+}
+
+/// What an argument of an instance was last set to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Set {
+    Nothing,
+    /// A whole buffer, by the number of its node.
+    Buffer(NonZeroU64),
+    Shared,
+    Other,
 }
 
 pub(super) struct Kernel {
@@ -41,6 +50,7 @@ pub(super) struct Kernel {
     /// The last is for the user's own calls, which may set any argument.
     instances: [Slot; INSTANCES + 1],
     info: KernelInfo,
+    keeps_kinds_of_arguments: bool,
 }
 
 impl Kernel {
@@ -63,9 +73,17 @@ impl Kernel {
             params.copy_from_slice(exported);
         }
         let mut instances = <[Slot; INSTANCES + 1]>::default();
-        instances[0] = Slot(Mutex::new(Instance { raw: first, buffers: Vec::new() }));
-        let device = driver.traits.device;
-        Ok(Self { api, device, program, name: name.to_owned(), instances, info })
+        instances[0] = Slot(Mutex::new(Instance { raw: first, arguments: Vec::new() }));
+        let Traits { device, keeps_kinds_of_arguments, .. } = driver.traits;
+        Ok(Self {
+            api,
+            device,
+            program,
+            name: name.to_owned(),
+            instances,
+            info,
+            keeps_kinds_of_arguments,
+        })
     }
 
     /// Locks an instance, and makes it at its first use.
@@ -73,12 +91,23 @@ impl Kernel {
     fn instance(&self, index: usize) -> Result<MutexGuard<'_, Instance>> {
         let mut instance = self.instances[index].0.lock().unwrap_or_else(PoisonError::into_inner);
         if instance.raw == 0 {
-            // SAFETY: the program is live, since it is the parent of this kernel's node.
-            instance.raw = unsafe {
-                create!(self.api, clCreateKernel(self.program as Object, self.name.as_ptr()))
-            }?;
+            self.renew(&mut instance)?;
         }
         Ok(instance)
+    }
+
+    /// Gives an instance a new kernel. The driver keeps the old one until its launches have ended.
+    #[cold]
+    fn renew(&self, instance: &mut Instance) -> Result<()> {
+        // SAFETY: the program is live, since it is the parent of this kernel's node.
+        let new = unsafe {
+            create!(self.api, clCreateKernel(self.program as Object, self.name.as_ptr()))
+        }?;
+        instance.arguments.fill(Set::Nothing);
+        match std::mem::replace(&mut instance.raw, new) {
+            0 => Ok(()),
+            old => release(self.api, old),
+        }
     }
 
     /// Says why a launch was refused.
@@ -102,20 +131,37 @@ impl Kernel {
     ///
     /// The instance must be live, and each value valid for its size.
     unsafe fn set_arguments(&self, instance: &mut Instance, args: &[RawArg]) -> Result<()> {
+        instance.arguments.resize(args.len(), Set::Nothing);
+        if self.keeps_kinds_of_arguments {
+            let changes_kind = |(arg, &set): (&RawArg, &Set)| {
+                set != Set::Nothing && matches!(arg, RawArg::Unified(_)) != (set == Set::Shared)
+            };
+            if args.iter().zip(&instance.arguments).any(changes_kind) {
+                self.renew(instance)?;
+            }
+        }
         let kernel = instance.raw as Object;
-        instance.buffers.resize(args.len(), None);
-        for ((index, arg), in_place) in (0..).zip(args).zip(&mut instance.buffers) {
-            let (size, value, buffer) = match arg {
-                RawArg::Memory(_, buffer @ Some(_)) if buffer == in_place => continue,
-                RawArg::Memory(memory, buffer) => {
-                    (size_of::<Object>(), ptr::from_ref(memory).cast(), *buffer)
+        for ((index, arg), set) in (0..).zip(args).zip(&mut instance.arguments) {
+            let (size, value, next) = match arg {
+                RawArg::Memory(_, Some(node)) if *set == Set::Buffer(*node) => continue,
+                RawArg::Memory(memory, node) => {
+                    let next = node.map_or(Set::Other, Set::Buffer);
+                    (size_of::<Object>(), ptr::from_ref(memory).cast(), next)
                 }
-                RawArg::Value(value, size) => (*size, value.cast(), None),
+                RawArg::Unified(address) => {
+                    *set = Set::Shared;
+                    // SAFETY: the caller vouches for the kernel and the address.
+                    unsafe {
+                        cl!(self.api, clSetKernelArgSVMPointer(kernel, index, *address as Object))
+                    }?;
+                    continue;
+                }
+                RawArg::Value(value, size) => (*size, value.cast(), Set::Other),
                 // OpenCL refuses a size of 0.
-                RawArg::Local(bytes) => (*bytes.max(&1), null(), None),
+                RawArg::Local(bytes) => (*bytes.max(&1), null(), Set::Other),
                 RawArg::Omitted => continue,
             };
-            *in_place = None;
+            *set = Set::Other;
             // SAFETY: the caller vouches for the kernel, and the driver copies the value.
             match unsafe { cl!(self.api, clSetKernelArg(kernel, index, size, value)) } {
                 Err(error) if error.code == sys::CL_INVALID_ARG_SIZE => {
@@ -123,7 +169,7 @@ impl Kernel {
                 }
                 result => result?,
             }
-            *in_place = buffer;
+            *set = next;
         }
         Ok(())
     }
@@ -219,7 +265,7 @@ impl Function for Kernel {
 }
 
 fn release(api: Api, kernel: usize) -> Result<()> {
-    // SAFETY: both callers own the instance, and use it no more.
+    // SAFETY: each caller owns the kernel, and uses it no more.
     unsafe { cl!(api, clReleaseKernel(kernel as Object)) }
 }
 

@@ -3,13 +3,12 @@
 use std::ptr::{self, null, null_mut};
 
 use opencl3::memory::*;
-use opencl3::types::CL_FALSE;
 
 use super::driver::OpenClDriver;
 use super::sys::{self, Object, cl, create, info};
 use crate::backend::{
-    At, Class, Copies, DriverError, HostMemory, Memory, Pitched, RawEvent, RawMemory, RawQueue,
-    Result,
+    At, Class, Copies, Direction, DriverError, Host, HostMemory, Memory, Pitched, RawMemory,
+    RawQueue, Result, Started,
 };
 
 const LONGEST_PATTERN: usize = 128;
@@ -90,40 +89,63 @@ impl Memory for OpenClDriver {
     }
 }
 
+/// A box's buffer, origin, and the steps to its next row and slice.
+///
+/// The whole offset goes in the origin's first number. NVIDIA's driver wants room for a whole slice
+/// at each that the third number counts, and a range that starts within a slice does not have it.
+fn describe(
+    Pitched { at, row_bytes, rows_in_slice }: Pitched,
+) -> (Object, [usize; 3], usize, usize) {
+    (at.memory.0 as Object, [at.offset, 0, 0], row_bytes, row_bytes * rows_in_slice)
+}
+
 impl Copies for OpenClDriver {
-    unsafe fn write(
+    unsafe fn copy_host(
         &self,
         queue: &RawQueue,
-        from: *const u8,
-        to: At,
+        host: Host,
+        memory: At,
         bytes: usize,
-    ) -> Result<Option<RawEvent>> {
-        let (on, raw, from) = (queue.0 as Object, to.memory.0 as Object, from.cast());
+    ) -> Result<Started> {
+        let (api, on, start) = (self.api, queue.0 as Object, host.start.cast());
+        let (raw, at) = (memory.memory.0 as Object, memory.offset);
         // SAFETY: the objects are live, and the caller vouches for both ranges.
-        let copy = self.submit_with_event(queue, |event| unsafe {
-            let at = to.offset;
-            cl!(
-                self.api,
-                clEnqueueWriteBuffer(on, raw, CL_FALSE, at, bytes, from, 0, null(), event)
-            )
-        });
-        copy.map(Some)
+        self.submit_host_copy(queue, host, |blocks, event| unsafe {
+            match host.direction {
+                Direction::In => cl!(
+                    api,
+                    clEnqueueWriteBuffer(on, raw, blocks, at, bytes, start, 0, null(), event)
+                ),
+                Direction::Out => cl!(
+                    api,
+                    clEnqueueReadBuffer(on, raw, blocks, at, bytes, start, 0, null(), event)
+                ),
+            }
+        })
     }
 
-    unsafe fn read(
+    #[rustfmt::skip]
+    unsafe fn copy_host_rect(
         &self,
         queue: &RawQueue,
-        from: At,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<Option<RawEvent>> {
-        let (on, raw, to) = (queue.0 as Object, from.memory.0 as Object, to.cast());
-        // SAFETY: the objects are live, and the caller vouches for both ranges.
-        let copy = self.submit_with_event(queue, |event| unsafe {
-            let at = from.offset;
-            cl!(self.api, clEnqueueReadBuffer(on, raw, CL_FALSE, at, bytes, to, 0, null(), event))
-        });
-        copy.map(Some)
+        host: Host,
+        memory: Pitched,
+        size: [usize; 3],
+    ) -> Result<Started> {
+        let (api, on, start) = (self.api, queue.0 as Object, host.start.cast());
+        let (raw, origin, row, slice) = describe(memory);
+        let (origin, zero, size) = (origin.as_ptr(), [0; 3].as_ptr(), size.as_ptr());
+        // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.
+        self.submit_host_copy(queue, host, |blocks, event| unsafe {
+            match host.direction {
+                Direction::In => cl!(api, clEnqueueWriteBufferRect(
+                    on, raw, blocks, origin, zero, size, row, slice, 0, 0, start, 0, null(), event
+                )),
+                Direction::Out => cl!(api, clEnqueueReadBufferRect(
+                    on, raw, blocks, origin, zero, size, row, slice, 0, 0, start, 0, null(), event
+                )),
+            }
+        })
     }
 
     unsafe fn copy(&self, queue: &RawQueue, from: At, to: At, bytes: usize) -> Result<()> {
@@ -144,11 +166,6 @@ impl Copies for OpenClDriver {
         to: Pitched,
         size: [usize; 3],
     ) -> Result<()> {
-        let describe = |Pitched { at, row_bytes, rows_in_slice }| {
-            let rows = at.offset / row_bytes;
-            let origin = [at.offset % row_bytes, rows % rows_in_slice, rows / rows_in_slice];
-            (at.memory.0 as Object, origin, row_bytes, row_bytes * rows_in_slice)
-        };
         let (source, source_origin, source_row, source_slice) = describe(from);
         let (target, target_origin, target_row, target_slice) = describe(to);
         // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.

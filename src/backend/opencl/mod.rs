@@ -19,6 +19,7 @@ mod signals {
     }
 }
 mod special;
+mod svm_maps;
 pub(super) mod sys;
 mod traits;
 
@@ -190,6 +191,7 @@ impl Device {
         // SAFETY: the loader returned this platform.
         let build: String =
             unsafe { info!(api, clGetPlatformInfo(platform, CL_PLATFORM_VERSION)) }?;
+        let is_nvidias = platform_name.contains("NVIDIA");
         let traits = Traits {
             // PoCL names its LLVM only in the platform's version.
             compiler: format!("{:?}", (build, &version, &info.extensions, variables())).into(),
@@ -197,7 +199,9 @@ impl Device {
             device: info.raw,
             sub_buffer_alignment: slice_alignment,
             splits_options_at_quotes: platform_name.contains("rusticl"),
-            has_slow_markers: platform_name.contains("NVIDIA"),
+            has_slow_markers: is_nvidias,
+            prefers_blocking_copies: is_nvidias,
+            keeps_kinds_of_arguments: is_nvidias,
             max_allocation: info.max_allocation,
             max_group_threads: info.max_group_threads,
             name: info.name.as_str().into(),

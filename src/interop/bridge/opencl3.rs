@@ -3,7 +3,6 @@
 //! A context or a queue that is lent is retained first, so opencl3's own release of it is in balance.
 
 use std::mem::ManuallyDrop;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use opencl3::command_queue::CommandQueue;
@@ -157,6 +156,17 @@ impl<T> Opencl3Ref<'_, T> {
     pub fn byte_offset(&self) -> usize {
         self.raw.offset()
     }
+
+    /// The whole allocation, for a call that reads.
+    ///
+    /// # Safety
+    ///
+    /// Only the lent range may be read, from its [offset](Self::byte_offset) on, and only on the
+    /// queue that lent it. The rest may be another part's. The `cl_mem` must not be released, nor
+    /// given to anything that would release it, such as opencl3's `Buffer::new`.
+    pub unsafe fn buffer(&self) -> &opencl3::memory::Buffer<T> {
+        &self.buffer
+    }
 }
 
 impl<T> Opencl3Mut<'_, T> {
@@ -165,28 +175,22 @@ impl<T> Opencl3Mut<'_, T> {
         self.0.byte_offset()
     }
 
-    /// The buffer, for a call that writes.
+    /// The whole allocation, for a call that reads.
     ///
     /// # Safety
     ///
-    /// It must not be moved out or replaced.
+    /// As for [`Opencl3Ref::buffer`].
+    pub unsafe fn buffer(&self) -> &opencl3::memory::Buffer<T> {
+        &self.0.buffer
+    }
+
+    /// The whole allocation, for a call that writes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Opencl3Ref::buffer`], but the lent range may be written too. The result must not be
+    /// moved out or replaced.
     pub unsafe fn buffer_mut(&mut self) -> &mut opencl3::memory::Buffer<T> {
         &mut self.0.buffer
-    }
-}
-
-impl<T> Deref for Opencl3Ref<'_, T> {
-    type Target = opencl3::memory::Buffer<T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.buffer
-    }
-}
-
-impl<T> Deref for Opencl3Mut<'_, T> {
-    type Target = opencl3::memory::Buffer<T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
     }
 }

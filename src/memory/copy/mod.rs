@@ -1,13 +1,14 @@
 //! Moving data between the host and buffers, and between buffers.
 
 pub(crate) mod rect;
-mod staged;
+pub(crate) mod staged;
 pub(crate) mod transfer;
 
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use crate::backend::QueueOptions;
+use self::staged::bytes_of;
+use crate::backend::{Direction, Host, HostKind, QueueOptions, Started};
 use crate::base::handle;
 use crate::base::plain::Private;
 use crate::memory::region::{Operand, Region};
@@ -31,14 +32,8 @@ impl Queue {
     /// Returns the elements of a buffer or a range. It blocks as [`read`](Self::read) does.
     pub fn download<'a, T: Plain>(&self, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
         let from = from.into();
-        let mut data = host_vec::<T>(from.len())?;
-        // SAFETY: the vector has room for the range, and nothing else uses it. The copy fills
-        // it, and `Plain` makes the bytes values.
-        unsafe {
-            self.read_bytes(from.region(Access::Read), data.as_mut_ptr().cast())?;
-            data.set_len(from.len());
-        }
-        Ok(data)
+        // SAFETY: the copy fills all of the vector, which is as long as the range.
+        unsafe { filled_vec(from.len(), |to| self.copy_host(from.region(Access::Read), to)) }
     }
 
     /// Copies `data` to a buffer or a range, and blocks until the queue has finished.
@@ -52,13 +47,13 @@ impl Queue {
         let to = to.into();
         to.0.expect_source(data.len(), WRITE)?;
         // SAFETY: the slice is as long as the range.
-        unsafe { self.write_bytes(to.region(), data.as_ptr().cast()) }
+        unsafe { self.copy_host(to.region(), data.as_ptr().cast_mut().cast()) }
     }
 
     /// Starts a copy of `data` to a buffer or a range, and does not wait for the queue.
     ///
     /// The data is first copied to pinned memory, which the context allocates in steps of 4 MiB and
-    /// keeps. The call waits only if 256 MiB of that are still on their way.
+    /// keeps. The call waits only if this queue has 256 MiB of that still on their way.
     ///
     /// # Errors
     ///
@@ -71,13 +66,7 @@ impl Queue {
     ) -> Result<()> {
         let to = to.into();
         to.0.expect_source(data.len(), WRITE)?;
-        self.enter_uncaptured(WRITE)?.write_staged(to.region(), WRITE, |offset, piece, bytes| {
-            // SAFETY: the slice is as long as the range, and the piece has room for `bytes`.
-            unsafe {
-                piece.copy_from_nonoverlapping(data.as_ptr().cast::<u8>().add(offset), bytes)
-            };
-            Ok(())
-        })
+        self.enter_uncaptured(WRITE)?.write_staged(to.region(), WRITE, bytes_of(data))
     }
 
     /// Copies a buffer or a range into `data`, and blocks as [`write`](Self::write) does.
@@ -90,14 +79,14 @@ impl Queue {
         same_len(from.len(), data.len(), READ).map_err(|error| error.about(from.handle))?;
         // SAFETY: the slice is as long as the range and borrowed exclusively, and `Plain` makes
         // the bytes values.
-        unsafe { self.read_bytes(from.region(Access::Read), data.as_mut_ptr().cast()) }
+        unsafe { self.copy_host(from.region(Access::Read), data.as_mut_ptr().cast()) }
     }
 
     /// Copies between buffers or ranges. `to` must be in this queue's context.
     ///
     /// `from` may be in any context, of any backend or runtime. Within one context the copy
-    /// does not block. Between two it does: it is one direct copy if both are CUDA's, and otherwise
-    /// goes through pinned memory, with both devices at work at once.
+    /// does not block. Between two it does: it is one copy of the driver's if both are CUDA's, from
+    /// card to card where those are linked, and otherwise goes through pinned memory.
     ///
     /// # Errors
     ///
@@ -125,7 +114,7 @@ impl Queue {
         let reader = Queue::own(&source.memory.shared, options)?;
         // SAFETY: a piece has room for `bytes`, and is nobody else's.
         queue.write_staged(to, COPY, |offset, piece, bytes| unsafe {
-            reader.read_bytes(Region { offset: from.offset + offset, bytes, ..from }, piece)
+            reader.copy_host(Region { offset: from.offset + offset, bytes, ..from }, piece)
         })?;
         queue.finish(COPY)
     }
@@ -180,7 +169,10 @@ impl Queue {
 
         // SAFETY: the range is not empty, so it starts with one element.
         unsafe {
-            self.write_bytes(Region { bytes: size, ..all }, std::ptr::from_ref(&value).cast())
+            self.copy_host(
+                Region { bytes: size, ..all },
+                std::ptr::from_ref(&value).cast_mut().cast(),
+            )
         }?;
         doublings(all, size).try_for_each(|(from, to)| self.copy_bytes(from, to))
     }
@@ -214,34 +206,25 @@ impl Queue {
         copied.map_err(|error| error.about(to.handle))
     }
 
+    /// Copies the host's bytes to a region that is written, or one that is read to them, and waits.
+    ///
     /// # Safety
     ///
-    /// `from` must be valid to read for the region's length.
-    unsafe fn write_bytes(&self, to: Region<'_>, from: *const u8) -> Result<()> {
-        let queue = self.enter_uncaptured(WRITE)?;
-        let memory = to.enter(&queue, WRITE)?;
+    /// `host` must be valid for that, and for the region's length.
+    unsafe fn copy_host(&self, region: Region<'_>, host: *mut u8) -> Result<()> {
+        let (action, direction) = match region.access {
+            Access::Write => (WRITE, Direction::In),
+            Access::Read => (READ, Direction::Out),
+        };
+        let queue = self.enter_uncaptured(action)?;
+        let memory = region.enter(&queue, action)?;
         let Some(start) = memory.start() else { return Ok(()) };
-        let bytes = to.bytes;
+        let host = Host { start: host, direction, kind: HostKind::Borrowed };
         // SAFETY: a region is in bounds, and the copy has ended before this returns.
-        let copy = queue.submit(WRITE, [memory.usage()], |driver, queue| unsafe {
-            driver.write(queue, from, start, bytes)
+        let copied = queue.run_copy(action, memory.usage(), |driver, queue| unsafe {
+            driver.copy_host(queue, host, start, region.bytes)
         });
-        copy.and_then(|copy| queue.finish_copy(copy, WRITE)).map_err(|error| error.about(to.handle))
-    }
-
-    /// # Safety
-    ///
-    /// `to` must be valid to write for the region's length.
-    unsafe fn read_bytes(&self, from: Region<'_>, to: *mut u8) -> Result<()> {
-        let queue = self.enter_uncaptured(READ)?;
-        let memory = from.enter(&queue, READ)?;
-        let Some(start) = memory.start() else { return Ok(()) };
-        // SAFETY: a region is in bounds, and the copy has ended before this returns.
-        let copy = queue.submit(READ, [memory.usage()], |driver, queue| unsafe {
-            driver.read(queue, start, to, from.bytes)
-        });
-        copy.and_then(|copy| queue.finish_copy(copy, READ))
-            .map_err(|error| error.about(from.handle))
+        copied.map_err(|error| error.about(region.handle))
     }
 }
 
@@ -255,17 +238,18 @@ impl QueueNode {
         };
         let target = to.enter(self, COPY)?;
         let Some((from, start)) = source.start().zip(target.start()) else { return Ok(true) };
-        theirs.call(COPY, |_| their_side.verify())?;
+        let peer = theirs.call(COPY, |_| their_side.offer(from.memory))?;
         let written = theirs.call(COPY, |_| source.usage().0.last_writes(&theirs.timelines))?;
-        self.submit(COPY, [target.usage()], |driver, queue| {
+        self.run_copy(COPY, target.usage(), |driver, queue| {
             for written in &written {
                 driver.wait_on_device(queue, written.event())?;
             }
             // SAFETY: both regions are in bounds for this length. The source's pass is held until
             // the copy has ended, so its own context need not know of this use.
-            unsafe { peers.copy_from(queue, theirs.driver.raw(), from, start, to.bytes) }
+            unsafe { peers.copy_from(queue, peer, from, start, to.bytes) }?;
+            Ok(Started::Running(None))
         })?;
-        self.finish_copy(None, COPY).map(|()| true)
+        Ok(true)
     }
 }
 
@@ -310,9 +294,19 @@ impl<T: Plain> Slice<'_, T> {
     }
 }
 
-/// An empty vector with room for `len` elements, which are known not to overflow.
-fn host_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut data = Vec::new();
+/// A vector of `len` elements, which are known not to overflow.
+///
+/// # Safety
+///
+/// If `fill` succeeds, it must have written all their bytes.
+pub(crate) unsafe fn filled_vec<T: Plain>(
+    len: usize,
+    fill: impl FnOnce(*mut u8) -> Result<()>,
+) -> Result<Vec<T>> {
+    let mut data = Vec::<T>::new();
     data.try_reserve_exact(len).map_err(|_| Error::out_of_host_memory(len * size_of::<T>()))?;
+    fill(data.as_mut_ptr().cast())?;
+    // SAFETY: the caller vouches for the bytes, and `Plain` makes them values.
+    unsafe { data.set_len(len) };
     Ok(data)
 }

@@ -1,8 +1,9 @@
 //! Copies of rectangles and boxes.
 
-use crate::backend::{At, Pitched};
+use crate::backend::{At, Direction, Host, HostKind, Pitched};
 use crate::base::dims::Extents;
-use crate::memory::copy::same_len;
+use crate::memory::copy::staged::bytes_of;
+use crate::memory::copy::{filled_vec, same_len};
 use crate::memory::region::Operand;
 use crate::track::Access;
 use crate::{Buffer, Dims, Error, Plain, Queue, Result, Slice, SliceMut};
@@ -87,6 +88,12 @@ impl Fitted {
         if self.size.contains(&0) { 0 } else { self.size.iter().product() }
     }
 
+    /// Its size, with the first axis in bytes.
+    pub(crate) fn bytes<T>(&self) -> [usize; 3] {
+        let [width, height, depth] = self.size;
+        [width.saturating_mul(size_of::<T>()), height, depth]
+    }
+
     fn pitched<'a, T>(&self, operand: &'a Operand<'_>) -> Option<Pitched<'a>> {
         let ([x, y, z], [width, height, _]) = (self.origin, self.array);
         let start = operand.start().filter(|_| self.len() > 0)?;
@@ -112,7 +119,7 @@ impl Queue {
     ) -> Result<()> {
         let (from, to) = (from.into(), to.into());
         let (source_rect, target_rect) = (from_rect.fit_in(from)?, to_rect.fit_in(to.0)?);
-        let (mut size, other) = (source_rect.size, target_rect.size);
+        let (size, other) = (source_rect.size, target_rect.size);
         if size != other {
             let reason = format!("the source has the size {size:?}, and the destination {other:?}");
             return Err(Error::invalid(ACTION, reason).about(to.0.handle));
@@ -126,10 +133,9 @@ impl Queue {
         if a.at.memory.value() == b.at.memory.value() {
             return self.copy_rect(&self.pack(from, from_rect)?, Rect::sized(size), to, to_rect);
         }
-        size[0] *= size_of::<T>();
         // SAFETY: each box is within its array, and that within its region. They are not empty.
         queue.submit(ACTION, [source.usage(), target.usage()], |driver, queue| unsafe {
-            driver.copy_rect(queue, a, b, size)
+            driver.copy_rect(queue, a, b, source_rect.bytes::<T>())
         })
     }
 
@@ -145,8 +151,16 @@ impl Queue {
         let to = to.into();
         let fitted = rect.fit_in(to.0)?;
         same_len(data.len(), fitted.len(), ACTION).map_err(|error| error.about(to.0.handle))?;
-        let _queue = self.enter(ACTION)?;
-        self.copy_rect(&self.upload_nowait(data)?, Rect::sized(fitted.size), to, rect)
+        let queue = self.enter_uncaptured(ACTION)?;
+        let target = to.region().enter(&queue, ACTION)?;
+        let Some(whole) = fitted.pitched::<T>(&target) else { return Ok(()) };
+        queue.write_box(&target, fitted.bytes::<T>(), ACTION, bytes_of(data), |host, piece| {
+            let [x, y, z] = piece.origin;
+            let offset = whole.at.offset + (z * whole.rows_in_slice + y) * whole.row_bytes + x;
+            let to = Pitched { at: At { offset, ..whole.at }, ..whole };
+            // SAFETY: the piece is within the box, and that within its region.
+            unsafe { queue.shared.driver.copy_host_rect(&queue.raw, host, to, piece.size) }
+        })
     }
 
     /// Returns the elements of a rectangle, without gaps. It blocks as [`read`](Self::read) does.
@@ -156,8 +170,22 @@ impl Queue {
         from: impl Into<Slice<'a, T>>,
         rect: Rect,
     ) -> Result<Vec<T>> {
-        let _queue = self.enter(ACTION)?;
-        self.download(&self.pack(from.into(), rect)?)
+        let from = from.into();
+        let fitted = rect.fit_in(from)?;
+        let queue = self.enter_uncaptured(ACTION)?;
+        let source = from.region(Access::Read).enter(&queue, ACTION)?;
+        let Some(pitched) = fitted.pitched::<T>(&source) else {
+            return self.download(from.slice(..fitted.len())?);
+        };
+        // SAFETY: the box is within its region, and the copy fills the vector before this returns.
+        unsafe {
+            filled_vec(fitted.len(), |start| {
+                let host = Host { start, direction: Direction::Out, kind: HostKind::Borrowed };
+                queue.run_copy(ACTION, source.usage(), |driver, queue| {
+                    driver.copy_host_rect(queue, host, pitched, fitted.bytes::<T>())
+                })
+            })
+        }
     }
 
     #[track_caller]

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeBounds};
 use std::pin::Pin;
 use std::task::{self, Poll};
 
-use crate::backend::{self, At, Driver, RawEvent, RawQueue};
+use crate::backend::{Direction, Host, HostKind, Started};
 use crate::base::handle;
 use crate::memory::copy::{READ, WRITE, same_len};
 use crate::memory::region::Region;
@@ -36,12 +36,7 @@ impl Queue {
         let to = to.into();
         let range = within(range, from.len(), WRITE)
             .and_then(|range| to.0.expect_source(range.len(), WRITE).map(|()| range));
-        let to = to.region();
-        // SAFETY: `transfer` passes the starts of two ranges of this length, and keeps the host's
-        // memory from its user until the copy has ended.
-        self.transfer(WRITE, range, to, from, |driver, queue, device, host| unsafe {
-            driver.write(queue, host, device, to.bytes)
-        })
+        self.transfer(WRITE, range, to.region(), from, Direction::In)
     }
 
     /// Starts a copy from a buffer or range to pinned memory of the same length.
@@ -65,11 +60,7 @@ impl Queue {
         let from = from.into();
         let range = within(range, to.len(), READ)
             .and_then(|range| same_len(from.len(), range.len(), READ).map(|()| range));
-        let from = from.region(Access::Read);
-        // SAFETY: as in `write_range_async`.
-        self.transfer(READ, range, from, to, |driver, queue, device, host| unsafe {
-            driver.read(queue, device, host, from.bytes)
-        })
+        self.transfer(READ, range, from.region(Access::Read), to, Direction::Out)
     }
 
     #[track_caller]
@@ -79,12 +70,7 @@ impl Queue {
         range: Result<Range<usize>>,
         region: Region<'_>,
         host: Pinned<T>,
-        enqueue: impl FnOnce(
-            &dyn Driver,
-            &RawQueue,
-            At<'_>,
-            *mut u8,
-        ) -> backend::Result<Option<RawEvent>>,
+        direction: Direction,
     ) -> Result<Transfer<T>, TransferError<T>> {
         let started = range.and_then(|range| {
             let (queue, pinned) =
@@ -94,10 +80,16 @@ impl Queue {
             if let Some((device, host)) = memory.start().zip(pinned.memory.as_ref()) {
                 // A transfer owns the host's memory, so its use needs no order.
                 let uses = [memory.usage(), (&pinned.usage, Access::Read)];
-                let host = host.as_ptr().wrapping_add(range.start * size_of::<T>());
-                let copy = queue
-                    .submit(action, uses, |driver, queue| enqueue(driver, queue, device, host))?;
-                pinned.set_last_copy(copy);
+                let start = host.as_ptr().wrapping_add(range.start * size_of::<T>());
+                let host = Host { start, direction, kind: HostKind::Pinned };
+                // SAFETY: both ranges have this length, and the transfer keeps the host's memory
+                // from its user until the copy has ended.
+                let started = queue.submit(action, uses, |driver, queue| unsafe {
+                    driver.copy_host(queue, host, device, region.bytes)
+                })?;
+                if let Started::Running(copy) = started {
+                    pinned.set_last_copy(copy);
+                }
             }
             Ok(queue)
         });
