@@ -1,47 +1,26 @@
 //! The command line.
 
-use std::os::unix::process::CommandExt;
+use clap::{Arg, Command};
 
-use clap::{Arg, ArgMatches, Command};
-
-use crate::arguments::{all, program, time};
 use crate::console::{BAD_USAGE, CLEAN, tell};
-use crate::launch::{self, Probe};
-use crate::mode::Mode;
 use crate::supervise::witness;
-use crate::{check, doctor};
+use crate::{check, doctor, run};
 
 fn command() -> Command {
-    let run = Command::new("run")
-        .about("Run a program, and keep its threads and work out of the driver when it exits")
-        .override_usage("lastcall run [OPTIONS] -- PROGRAM [ARGS]...")
-        .args([
-            time("deadline", "Wait this long for unfinished work at exit, and not half a second"),
-            program(),
-        ]);
     Command::new("lastcall")
         .bin_name("lastcall")
-        .about("Find and stop exit crashes in CUDA, OpenCL and Level Zero programs")
+        .about("Find and stop exit crashes in GPU programs")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([
             check::command(),
-            run,
+            run::command(),
             Command::new("doctor")
                 .about("List the drivers and devices, and run a short exit test on each"),
             Command::new(doctor::CHILD).hide(true).arg(Arg::new("device")),
             Command::new(witness::SUBCOMMAND).hide(true),
         ])
-}
-
-/// Becomes the program, so that its process id, signals and exit status are its own.
-fn run(matches: &ArgMatches) -> Result<u8, String> {
-    let deadline = matches.get_one("deadline").copied();
-    let probe = Probe::locate()?;
-    let mut command = probe.command(&Mode::Run { deadline }, &all(matches, "program"));
-    let error = command.exec();
-    Err(launch::cannot_start(&command, &error))
 }
 
 /// Runs the command, and returns its exit status.
@@ -52,7 +31,7 @@ pub fn main() -> u8 {
     let matches = command().get_matches_from(words);
     let outcome = match matches.subcommand() {
         Some(("check", matches)) => check::main(&check::Options::new(matches)),
-        Some(("run", matches)) => run(matches),
+        Some(("run", matches)) => run::main(matches),
         Some((doctor::CHILD, matches)) => {
             let done = doctor::child(matches.get_one::<String>("device").map(String::as_str));
             done.map(|()| CLEAN).map_err(|error| error.to_string())

@@ -6,7 +6,7 @@
 //! - `ledger` is that file, and `probe` writes it from inside the program.
 //! - `findings` is plain data that is made from ledgers, and `report` writes it in each format.
 //! - `supervise` runs a program, and passes signals on to it.
-//! - `check` and `doctor` are the subcommands, and `cli` chooses among them.
+//! - `check`, `run` and `doctor` are the subcommands, and `cli` chooses among them.
 
 #![allow(missing_docs, missing_debug_implementations, reason = "there is no public API")]
 
@@ -29,6 +29,7 @@ mod mode;
 mod output;
 mod probe;
 mod report;
+mod run;
 mod startup;
 mod supervise;
 mod unseen;
@@ -39,4 +40,4 @@ pub use cli::main;
 pub use probe::start as start_probe;
 /// For the test that holds the models against the headers.
 #[doc(hidden)]
-pub use probe::{api, drain, model, on_python_end, thunk::MOST_WORDS};
+pub use probe::{api, model, thunk::MOST_WORDS};

@@ -9,7 +9,7 @@ use std::time::Duration;
 pub enum Mode {
     /// Keep a ledger in this folder.
     Check { folder: PathBuf },
-    /// Protect the exit, spending at most this long on it, or else next to no time.
+    /// Protect the exit, and wait this long for unfinished work.
     Run { deadline: Option<Duration> },
 }
 
@@ -17,6 +17,8 @@ impl Mode {
     pub const VARIABLE: &str = "LASTCALL_PROBE";
     /// Is set if the calls that fail are findings.
     pub const FAILURES_VARIABLE: &str = "LASTCALL_PROBE_FAILURES";
+    /// The id of the process that `lastcall run` has become.
+    pub const FIRST_VARIABLE: &str = "LASTCALL_PROBE_FIRST";
 
     pub fn encode(&self) -> OsString {
         match self {

@@ -1,8 +1,8 @@
-//! What `protect` could not cover.
+//! Why `protect` failed.
 
 use std::fmt;
 
-/// Says what [`protect`](crate::protect) could not cover, and why.
+/// Says why [`protect`](crate::protect) failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
@@ -13,7 +13,8 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A driver was running already, so its API is left alone. Any other API is protected.
+    /// A GPU library was loaded already, and this libc does not let its exit handlers be reached.
+    /// Nothing is protected.
     AlreadyStarted,
     /// The system forbids the change to the process. Nothing is protected.
     Forbidden,

@@ -6,11 +6,11 @@ drivers=${LASTCALL_DRIVERS_DIR:-$cache/drivers}
 # HEADER_VERSION in check/src/probe/api/cuda, and run the test `headers` once with LASTCALL_TEST_REWRITE=1.
 install_cuda_headers() {
     local folder=$cache/cuda-headers-13050
-    [[ ! -e $folder/include ]] || return 0
+    [[ ! -e $folder/lib ]] || return 0
     want python3-pip python3 -m pip --version
     install_missing
     python3 -m pip install --quiet --no-deps --upgrade --target "$folder/wheel" nvidia-cuda-runtime==13.5.76
-    mv "$folder/wheel/nvidia/cu13/include" "$folder"
+    cp -r "$folder"/wheel/nvidia/cu13/{include,lib} "$folder"
     rm -r "$folder/wheel"
 }
 

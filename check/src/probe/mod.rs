@@ -7,11 +7,13 @@
 //! - `model` is what an API is described with, and `api` has a folder for each.
 //! - `scan` finds the drivers, and `dispatch` hands the program's calls of them to one tool.
 //! - `watch` is the tool of `lastcall check`. `exit` tells it of each step of the exit.
+//!
+//! `lastcall run` needs none of them but `lastcall-protect`, unless `drain` is to wait for work.
 
 pub mod api;
 mod children;
 mod dispatch;
-pub mod drain;
+mod drain;
 mod exit;
 pub mod model;
 mod record;
@@ -20,16 +22,18 @@ mod threads;
 pub mod thunk;
 mod watch;
 
-use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use lastcall_protect::inject::{Image, Redirects};
-use lastcall_protect::install::{self, Purpose};
+use lastcall_protect::exit::Observer;
+use lastcall_protect::inject::{AnyHook, Redirects, loader};
+use lastcall_protect::install;
 
 use self::record::file;
-pub use self::record::python::on_end as on_python_end;
 use crate::mode::Mode;
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// Read before `main`, so that the program's changes to its environment do not matter.
 static MODE: OnceLock<Mode> = OnceLock::new();
@@ -56,37 +60,65 @@ pub fn start() {
     // SAFETY: the first call that gets here comes before the constructors, on the only thread.
     let outcome = unsafe {
         match *mode {
-            Mode::Run { deadline } => {
-                install::preloaded(Purpose::Protect { deadline }, &children::HOOKS)
-                    .map_err(|error| error.to_string())
-            }
-            Mode::Check { ref folder } => start_check(folder).map_err(|error| {
-                format!("the system does not let this process redirect its driver calls: {error}")
-            }),
+            Mode::Run { deadline } => start_run(deadline),
+            Mode::Check { ref folder } => start_check(folder),
         }
     };
     if let Err(why) = outcome {
-        file::report_unseen(&why);
+        file::report_unseen(&why.to_string());
     }
 }
 
 /// # Safety
 ///
 /// The process must be starting: it has one thread, and has run no constructor that calls a driver.
-unsafe fn start_check(folder: &Path) -> io::Result<()> {
-    file::use_folder(folder);
-    threads::watch_forks();
-    let mut redirects = Redirects::default();
-    let hooks =
-        [&children::HOOKS[..], &dispatch::HOOKS, &threads::HOOKS, &watch::HOOKS, &exit::HOOKS];
-    for hook in hooks.concat() {
-        hook.install(&mut redirects)?;
+unsafe fn start_run(deadline: Option<Duration>) -> Outcome {
+    // SAFETY: the caller vouches for the process.
+    unsafe {
+        match deadline {
+            Some(deadline) => {
+                drain::set_deadline(deadline);
+                start_tool(|model, call, _| model.forward(call, None), &exit::Runner, &[])?;
+            }
+            None => install::observe(&exit::Runner, &children::HOOKS)?,
+        }
     }
-    // SAFETY: the caller keeps other threads out.
-    unsafe { exit::install(&mut redirects)? };
-    dispatch::install(watch::call, &mut redirects)?;
-    // SAFETY: on this thread, code runs only once all is relocated. Each target is a hook or a thunk.
-    Image::find(|image| unsafe { redirects.rebind(image) }.err()).map_or(Ok(()), Err)?;
+    if std::env::var(Mode::FIRST_VARIABLE) == Ok(std::process::id().to_string()) {
+        install::report_unmatched_patterns();
+    }
+    Ok(install::protect()?)
+}
+
+/// # Safety
+///
+/// As for [`start_run`].
+unsafe fn start_check(folder: &Path) -> Outcome {
+    file::use_folder(folder);
+    // SAFETY: the caller vouches for the process.
+    unsafe { start_tool(watch::call, &exit::Watcher, &watch::HOOKS)? };
     watch::start();
     Ok(())
+}
+
+/// Hands the program's driver calls to `tool`, and the steps of its exit to `observer`.
+///
+/// # Safety
+///
+/// As for [`start_run`].
+unsafe fn start_tool(
+    tool: dispatch::Tool,
+    observer: &'static dyn Observer,
+    own_hooks: &[&dyn AnyHook],
+) -> Outcome {
+    threads::watch_forks();
+    let hooks = [&children::HOOKS, &dispatch::HOOKS[..], &threads::HOOKS, &exit::HOOKS, own_hooks];
+    let mut redirects = Redirects::default();
+    // SAFETY: there is no other thread, and each target is a thunk for its function.
+    unsafe {
+        install::observe(observer, &hooks.concat())?;
+        loader::watch(dispatch::on_load)
+            .and_then(|()| dispatch::install(tool, &mut redirects))
+            .and_then(|()| redirects.rebind_all())
+            .map_err(|error| format!("its driver calls cannot be redirected: {error}").into())
+    }
 }

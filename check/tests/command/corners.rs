@@ -103,8 +103,8 @@ fn release_while_mapped_is_found(driver: &Driver) {
 }
 
 fn compiling_thread_is_named_and_cured(driver: &Driver) {
-    let options = ["-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,libnvrtc-small.so"];
-    let nvrtc = compile("cc", "compiles.c", "libnvrtc-small.so", &options);
+    let options = ["-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,libnvrtc-0123abcd.so"];
+    let nvrtc = compile("cc", "compiles.c", "libnvrtc-0123abcd.so", &options);
     let options = [&nvrtc, small_cuda(), "-Wl,-rpath,$ORIGIN", "-pthread", "-ldl"];
     let program = [compile("cc", "compiles.c", "compiles", &options)];
     let adjusted = |mut command| {

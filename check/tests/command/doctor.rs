@@ -36,7 +36,8 @@ fn doctor_reports_a_failed_exit_test(driver: &Driver) {
     let finished = run(&mut command, LIMIT);
     assert_eq!(status(&finished), Some(1), "{finished}");
     assert!(
-        finished.stdout.contains("exit test: FAILED") && finished.stdout.contains("cuModuleUnload"),
+        finished.stdout.contains("exit test: FAILED")
+            && finished.stdout.contains("abandoned program"),
         "{finished}"
     );
 }

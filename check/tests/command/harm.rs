@@ -122,7 +122,7 @@ fn wide_functions_get_all_their_arguments(driver: &Driver) {
 }
 
 fn drivers_own_thread_is_never_held(driver: &Driver) {
-    assert_driver_api_unharmed(driver, "has_a_driver_thread", "stopped\n");
+    assert_driver_api_unharmed(driver, "has_a_driver_thread", "");
 }
 
 fn late_release_of_an_untracked_object_succeeds(driver: &Driver) {

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt, fs};
 
 use serde_json::Value;
@@ -13,6 +13,9 @@ use testkit::{Driver, Finished, Scratch, Trial, fixtures, run};
 
 /// A test that has not ended by then has hung.
 pub const LIMIT: Duration = Duration::from_secs(120);
+
+/// No protected program takes this long, even on a busy machine. A thread that is held takes longer.
+const STALL: Duration = Duration::from_secs(9);
 
 pub type Test = (&'static str, fn(&Driver));
 
@@ -107,12 +110,25 @@ impl Way {
 }
 
 /// Asserts that the program succeeds with this output, however it is protected, and that lastcall
-/// says nothing.
+/// says nothing and does not stall it.
 #[track_caller]
 pub fn assert_protected(driver: &Driver, program: &[impl AsRef<OsStr>], expected: &str) {
     for way in Way::PROTECTED {
-        assert_prints(&mut way.command(driver, program), expected);
+        let mut command = way.command(driver, program);
+        let start = Instant::now();
+        assert_prints(&mut command, expected);
+        // A card makes the contexts of parallel tests one at a time.
+        let is_card = matches!(driver.name(), "cuda" | "nvidia-opencl");
+        assert!(start.elapsed() < STALL || is_card, "{command:?} stalled");
     }
+}
+
+/// The same for a program that is first seen to go wrong alone.
+#[track_caller]
+pub fn assert_cured(driver: &Driver, program: &[impl AsRef<OsStr>], expected: &str) {
+    let alone = Way::Alone.run(driver, program);
+    assert!(!alone.success() || alone.stdout != expected, "there is nothing to cure: {alone}");
+    assert_protected(driver, program, expected);
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::OnceLock;
 
-use testkit::{Driver, Scratch, Trial, fixtures, icd_folder, run};
+use testkit::{Driver, Scratch, Trial, fixtures, run};
 
 use crate::harness::{
     LIMIT, Way, assert_prints, c_library, check_with, compile, copy, lastcall, on, source, tests,
@@ -21,6 +21,8 @@ const SITUATIONS: &[&str] = &[
     "from_a_closed_plugin",
     "from_two_copies",
     "before_a_fork",
+    "after_the_start",
+    "on_a_thread_after_the_start",
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -31,7 +33,7 @@ pub fn trials() -> Vec<Trial> {
         &tests![
             late_release_fails_without_protect,
             protect_works_under_both_commands,
-            protect_says_that_cuda_had_started,
+            protect_says_that_it_cannot_reach_earlier_handlers,
             protect_cures_plain_cudarc_with_busy_workers,
         ],
     );
@@ -43,10 +45,7 @@ pub fn trials() -> Vec<Trial> {
         ],
     ));
     trials.extend(on(&[Driver::named("no-driver")], &tests![protect_needs_no_driver]));
-    let selected = Driver::selected();
-    trials.extend(on(&selected, &tests![protect_works_beside_the_librarys_handles]));
-    let opencl: Vec<_> = selected.into_iter().filter(Driver::is_opencl).collect();
-    trials.extend(on(&opencl, &tests![protect_covers_cuda_although_opencl_had_started]));
+    trials.extend(on(&Driver::selected(), &tests![protect_works_beside_the_librarys_handles]));
     for driver in cuda.iter().filter(|driver| driver.is_selected()) {
         trials.extend(SITUATIONS.iter().map(|situation| {
             driver.trial(&format!("protect_works_{situation}"), move |driver| {
@@ -109,15 +108,9 @@ fn assert_says(command: &mut Command, start: &str, release: i32) {
     assert!(finished.stdout.ends_with(&format!("\nrelease {release}\n")), "{finished}");
 }
 
-fn protect_says_that_cuda_had_started(driver: &Driver) {
-    let start = "status 11: lastcall_protect: CUDA had already started";
-    assert_says(&mut alone(driver, "too_late"), start, 4);
-}
-
-fn protect_covers_cuda_although_opencl_had_started(driver: &Driver) {
-    let mut command = alone(&Driver::named("standin"), "too_late_for_opencl");
-    command.env("OCL_ICD_VENDORS", icd_folder(&[driver.icd().unwrap()]));
-    assert_says(&mut command, "status 11: lastcall_protect: OpenCL had already started", 0);
+fn protect_says_that_it_cannot_reach_earlier_handlers(driver: &Driver) {
+    let start = "status 11: lastcall_protect: a GPU library had already started";
+    assert_says(alone(driver, "too_late").env("LASTCALL_TEST_WITHOUT", "list"), start, 4);
 }
 
 fn protect_says_that_the_system_forbids_it(driver: &Driver) {

@@ -8,11 +8,11 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use testkit::{Driver, Scratch, Trial, run};
+use testkit::{Driver, Finished, Scratch, Trial, run};
 
 use crate::harness::{
     Checked, LIMIT, Way, assert_prints, c_library, cache, check_with, compile, has_frame, lastcall,
-    line_of, only_if, status,
+    line_of, only_if, protect_with,
 };
 
 const LIBRARIES: &str = "level-zero/usr/lib/x86_64-linux-gnu";
@@ -129,11 +129,11 @@ pub fn trials() -> Vec<Trial> {
     }
     add!(new => every_kind_of_object_can_leak, kernel_ends_with_its_module, hang_is_found);
     for loader in [old, new] {
-        add!(loader => late_release_is_named_and_cured, busy_workers_are_named_and_fenced);
-        add!(loader => protect_says_that_it_came_late, example_releases_in_order);
+        add!(loader => late_release_is_named_and_cured, busy_workers_are_named_and_cured);
+        add!(loader => protect_works_late, example_releases_in_order);
     }
     add!(("standin", || stand_in("NEW")) => unfinished_work_is_found_and_waited_for);
-    add!(("standin", || stand_in("OLD")) => vendor_does_not_end_over_work_that_cannot_be_seen);
+    add!(("standin", || stand_in("OLD")) => work_that_cannot_be_waited_for_is_reported);
     only_if(old.1().exists() && new.1().exists(), trials)
 }
 
@@ -169,9 +169,11 @@ fn late_release_is_named_and_cured(setup: &Setup) {
     checked.assert_opens_with(&["use-after-release: zeMemFree", "stop_context_first"]);
     checked.assert_found("late-call", "stop_context_first");
     setup.assert_protected(crashing, "0\n");
+    let mut without = setup.command(Way::Run, crashing);
+    assert!(!run(without.env("LASTCALL_TEST_WITHOUT", "level-zero-contexts"), LIMIT).success());
 }
 
-fn busy_workers_are_named_and_fenced(setup: &Setup) {
+fn busy_workers_are_named_and_cured(setup: &Setup) {
     let checked = setup.check(&[], "exits_with_busy_workers");
     let is_worker = |it: &&serde_json::Value| has_frame(it, "used", "allocate_for_ever");
     assert!(checked.findings("thread-at-exit").iter().any(is_worker), "{checked}");
@@ -180,9 +182,8 @@ fn busy_workers_are_named_and_fenced(setup: &Setup) {
     }
 }
 
-fn protect_says_that_it_came_late(setup: &Setup) {
-    let finished = run(&mut setup.command(Way::Inside, "protects_late"), LIMIT);
-    assert!(status(&finished) == Some(90) && finished.stderr.contains("gave 11"), "{finished}");
+fn protect_works_late(setup: &Setup) {
+    assert_prints(&mut setup.command(Way::Inside, "protects_late"), "0\n");
 }
 
 fn example_releases_in_order(setup: &Setup) {
@@ -201,12 +202,18 @@ fn unfinished_work_is_found_and_waited_for(setup: &Setup) {
     {
         assert_prints(&mut setup.command(Way::Alone, scenario), "ended busy\n");
         setup.check(&[], scenario).assert_found("in-flight-at-exit", function);
-        setup.assert_protected(scenario, "ended idle\n");
+        assert_eq!(with_deadline(setup, scenario).stdout, "ended idle\n");
     }
     setup.check(&["--allow", "leak"], "exits_after_unawaited_work").assert_clean();
 }
 
-fn vendor_does_not_end_over_work_that_cannot_be_seen(setup: &Setup) {
-    setup.assert_protected("exits_with_appended_work", "");
-    setup.assert_protected("exits_with_queued_work", "ended idle\n");
+fn work_that_cannot_be_waited_for_is_reported(setup: &Setup) {
+    assert!(with_deadline(setup, "exits_with_appended_work").stderr.contains("still busy"));
+}
+
+/// With a layer on, the driver's exit handler runs after all, and says whether it was idle.
+fn with_deadline(setup: &Setup, scenario: &str) -> Finished {
+    let mut command = setup.adjust(lastcall(&Driver::named("no-driver")));
+    command.env("ZE_ENABLE_TRACING_LAYER", "1");
+    protect_with(command, &["--deadline", "5"], &[&program(), scenario])
 }

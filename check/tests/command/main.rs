@@ -8,6 +8,7 @@ mod harness;
 mod inside;
 mod interface;
 mod level_zero;
+mod measures;
 mod programs;
 mod protect;
 mod rules;
@@ -30,6 +31,7 @@ fn main() {
         signals::trials,
         corners::trials,
         protect::trials,
+        measures::trials,
         harm::trials,
         inside::trials,
         interface::trials,

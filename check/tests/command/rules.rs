@@ -176,9 +176,10 @@ fn call_after_the_vendors_thread_locals_is_late(driver: &Driver) {
 }
 
 fn cuda_runtimes_own_teardown_is_no_finding(driver: &Driver) {
-    let library =
-        compile("cc", "cuda_runtime.c", "libsmall.so", &["-shared", "-fPIC", "-DLIBRARY"]);
-    let program = compile("cc", "cuda_runtime.c", "cuda_runtime", &[&library]);
+    let options = ["-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,libcuda.so.0"];
+    let library = compile("cc", "cuda_runtime.c", "libcuda.so.0", &options);
+    let program =
+        compile("cc", "cuda_runtime.c", "cuda_runtime", &[&library, "-Wl,-rpath,$ORIGIN"]);
     let check_as = |role: &str| check_with(lastcall(driver), &[], &[&*program, role]);
     check_as("runtime").assert_clean();
     check_as("resetting-runtime").assert_clean();

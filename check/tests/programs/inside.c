@@ -136,11 +136,12 @@ static void and_looks_at_itself(void) {
 static void with_no_driver(void) { protect(NULL); }
 static void too_late(void) { use_driver(), say_outcome(); }
 
-static void too_late_for_opencl(void) {
-    unsigned platforms;
-    MUST(((int (*)())dlsym(load("libOpenCL.so.1", RTLD_NOW), "clGetPlatformIDs"))(0, NULL, &platforms));
-    say_outcome();
+static void after_the_start(void) { use_driver(), protect(NULL); }
+
+static void on_a_thread_after_the_start(void) {
+    pthread_t thread;
     use_driver();
+    MUST(pthread_create(&thread, NULL, protect, NULL) || pthread_join(thread, NULL));
 }
 
 // The process denies itself what `lastcall_protect` needs: to make a page of libc writable.
@@ -179,7 +180,8 @@ int main(int argc, char **argv) {
     CASE(and_looks_at_itself);
     CASE(with_no_driver);
     CASE(too_late);
-    CASE(too_late_for_opencl);
+    CASE(after_the_start);
+    CASE(on_a_thread_after_the_start);
     CASE(where_it_is_forbidden);
     return 2;
 }

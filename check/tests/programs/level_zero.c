@@ -116,6 +116,7 @@ int main(int argc, char **argv) {
     void *other;
 
     if (IS(stops_in_early_handler)) return 0;
+    if (IS(protects_late)) return last_words = stop_context_first, 0;
     if (IS(stops_in_timely_handler)) return atexit(stop);
     if (IS(stops_in_elf_destructor)) return last_words = stop, 0;
     if (IS(stops_context_first_in_elf_destructor)) return last_words = stop_context_first, 0;

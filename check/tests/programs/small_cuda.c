@@ -34,7 +34,7 @@ static void *poll_until_the_end(void *unused) {
     return unused;
 }
 
-static void stop_own_thread(void) { exit_handler(), pthread_join(own_thread, NULL), puts("stopped"); }
+static void stop_own_thread(void) { exit_handler(), pthread_join(own_thread, NULL); }
 int cuProfilerStart(void) { return pthread_create(&own_thread, NULL, poll_until_the_end, NULL) || atexit(stop_own_thread); }
 
 int cuCtxCreate_v2(int **context) { return make((void **)&current), *context = current, state; }

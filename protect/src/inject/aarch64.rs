@@ -1,11 +1,7 @@
-//! The entry points that stand in for driver functions, and all else that is specific to aarch64.
+//! All that is specific to aarch64.
 
-use std::arch::naked_asm;
 use std::ffi::{CStr, c_int};
 
-use super::arguments::{COUNT, Caller, handle};
-
-pub(super) const THUNK_BYTES: usize = 12;
 /// The relocations that store a symbol's address: `R_AARCH64_ABS64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub(super) const ADDRESS_RELOCATIONS: [u32; 3] = [257, 1025, 1026];
 /// A function of libc that nothing uses. Here all its indirect ones are in the use of allocators.
@@ -35,48 +31,31 @@ fn has_landing_pads(note: &[u32]) -> bool {
     false
 }
 
-/// Each thunk passes its number, the stack pointer and the return address in floating-point argument
-/// registers that no driver function uses, and jumps: it leaves no frame to unwind.
-#[unsafe(naked)]
-pub(super) extern "C" fn thunks() {
-    naked_asm!(
-        ".set .Lnumber, 0",
-        ".rept {count}",
-        "bti c",
-        "mov x9, #.Lnumber",
-        "b 2f",
-        ".set .Lnumber, .Lnumber + 1",
-        ".endr",
-        "2:",
-        "fmov d2, x9",
-        "mov x9, sp",
-        "fmov d3, x9",
-        "fmov d4, x30",
-        "b {enter}",
-        count = const COUNT,
-        enter = sym enter,
-    )
-}
-
-#[allow(clippy::too_many_arguments, reason = "one for each register")]
-extern "C-unwind" fn enter(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    g: usize,
-    h: usize,
-    x: f64,
-    y: f64,
-    number: f64,
-    stack: f64,
-    return_address: f64,
-) -> usize {
-    let [stack, return_address] = [stack, return_address].map(|word| word.to_bits() as usize);
-    let caller = Caller { stack, return_address };
-    handle(number.to_bits() as u16, [a, b, c, d, e, f, g, h], [x, y], caller)
+/// The addresses that the code at `start` loads or takes, each with that of its instruction.
+///
+/// It follows `adrp` into `add` and `ldr`, and no other instruction, so a few results are arbitrary.
+pub(super) fn references(code: &[u8], start: usize) -> Vec<(usize, usize)> {
+    let mut registers = [None::<usize>; 32];
+    let mut found = Vec::new();
+    for (index, bytes) in code.as_chunks().0.iter().enumerate() {
+        let address = start + 4 * index;
+        let word = u32::from_le_bytes(*bytes) as usize;
+        let result = word & 31;
+        let base = registers[word >> 5 & 31];
+        let offset = word >> 10 & 0xfff;
+        if word & 0x9f00_0000 == 0x9000_0000 {
+            let pages = (word >> 5 & 0x7ffff) << 2 | word >> 29 & 3;
+            let distance = (pages << 43) as isize >> 31;
+            registers[result] = Some((address & !0xfff).wrapping_add_signed(distance));
+        } else if word & 0xffc0_0000 == 0x9100_0000 {
+            registers[result] = base.map(|base| base.wrapping_add(offset));
+            found.extend(registers[result].map(|target| (address, target)));
+        } else if word & 0xffc0_0000 == 0xf940_0000 {
+            registers[result] = None;
+            found.extend(base.map(|base| (address, base.wrapping_add(8 * offset))));
+        }
+    }
+    found
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.
@@ -99,6 +78,7 @@ macro_rules! with_return_address {
         $crate::with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "x4" => $body);
     };
 }
+pub use with_return_address;
 
 #[test]
 fn landing_pads_are_found_behind_another_property() {

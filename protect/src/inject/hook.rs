@@ -5,7 +5,19 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, mem};
 
 use super::image::Image;
-use super::symbols::{Redirects, Symbol, Symbols};
+use super::symbols::Redirects;
+
+/// Declares statics that each hook the C function of a name and a type with a stand-in.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! hooks {
+    ($(static $hook:ident: $type:ty = $name:literal => $stand_in:path;)*) => {$(
+        // SAFETY: each type is the one in libc's headers, with words in place of the pointers that
+        // are only handed on, and each stand-in ends in a call of the original.
+        static $hook: Hook<$type> = unsafe { Hook::new($name, $stand_in) };
+    )*};
+}
+pub use hooks;
 
 /// A stand-in for the C function of some name and of type `F`.
 pub struct Hook<F> {
@@ -47,22 +59,10 @@ impl<F: Copy + Sync> AnyHook for Hook<F> {
 
 impl dyn AnyHook + '_ {
     /// Redirects the function for all who bind to it later, and notes it for the others.
-    pub fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
-        let (_, stand_in, _) = self.parts();
-        self.install_with(redirects, |symbols, versions| {
-            let changes: Vec<_> = versions.into_iter().map(|symbol| (symbol, stand_in)).collect();
-            // SAFETY: `Hook::new` was promised that the stand-in does the function's job.
-            unsafe { symbols.redirect(&changes) }
-        })
-    }
-
-    /// Lets `change` redirect the definition that programs get. That is libc's, unless a sanitizer
-    /// or the like comes first, which has looked up libc's already and would bypass a hook there.
-    pub(super) fn install_with(
-        &self,
-        redirects: &mut Redirects,
-        change: impl Fn(&Symbols<'_>, Vec<Symbol<'_>>) -> io::Result<()>,
-    ) -> io::Result<()> {
+    ///
+    /// That is libc's definition, unless a sanitizer or the like comes first, which has looked up
+    /// libc's already and would bypass a hook there.
+    pub(crate) fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
         let (name, stand_in, original) = self.parts();
         let installed = Image::find(|image| {
             let symbols = image.symbols()?;
@@ -70,7 +70,9 @@ impl dyn AnyHook + '_ {
             original.store(current.address, Release);
             redirects.add(&current, stand_in);
             let same = symbols.versions(name).filter(|symbol| symbol.address == current.address);
-            Some(change(&symbols, same.collect()))
+            let changes: Vec<_> = same.map(|symbol| (symbol, stand_in)).collect();
+            // SAFETY: `Hook::new` was promised that the stand-in does the function's job.
+            Some(unsafe { symbols.redirect(&changes) })
         });
         installed.unwrap_or_else(|| Err(io::Error::other(format!("{name} cannot be hooked"))))
     }

@@ -18,7 +18,7 @@ fn page_size() -> usize {
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
-fn page_of(address: usize) -> usize {
+pub(super) fn page_of(address: usize) -> usize {
     address & !(page_size() - 1)
 }
 
@@ -31,6 +31,8 @@ pub struct Image<'a> {
     headers: &'a [Elf64_Phdr],
     /// How many images the process has ever loaded.
     pub loads: u64,
+    /// How many it has ever unloaded.
+    pub unloads: u64,
 }
 
 /// A new value for an aligned word of an image.
@@ -41,11 +43,19 @@ pub(super) struct Patch {
 
 impl Image<'_> {
     /// Visits the images in the order of loading, the executable first.
+    pub fn each(mut visit: impl FnMut(&Image<'_>)) {
+        Self::find(|image| {
+            visit(image);
+            None::<()>
+        });
+    }
+
+    /// The first answer that `ask` gives for an image.
     ///
     /// glibc holds a lock of the whole process meanwhile, so no two copies of this crate change the
-    /// protection of a page at once. `visit` must not load or unload a library.
-    pub fn each(mut visit: impl FnMut(&Image<'_>)) {
-        type Visit<'a> = &'a mut dyn FnMut(&Image<'_>);
+    /// protection of a page at once. `ask` must not load or unload a library.
+    pub fn find<T>(mut ask: impl FnMut(&Image<'_>) -> Option<T>) -> Option<T> {
+        type Visit<'a> = &'a mut dyn FnMut(&Image<'_>) -> bool;
         unsafe extern "C" fn step(
             info: *mut libc::dl_phdr_info,
             _: usize,
@@ -53,37 +63,36 @@ impl Image<'_> {
         ) -> c_int {
             // SAFETY: the dynamic linker describes a mapped image, with a name and program headers,
             // and passes on the pointer that it was given below.
-            unsafe {
+            let is_done = unsafe {
                 let info = &*info;
                 (*visit.cast::<Visit>())(&Image {
                     bias: info.dlpi_addr as usize,
                     path: CStr::from_ptr(info.dlpi_name),
                     headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
                     loads: info.dlpi_adds,
-                });
-            }
-            0
+                    unloads: info.dlpi_subs,
+                })
+            };
+            is_done.into()
         }
-        let mut visit: Visit = &mut visit;
+        let mut found = None;
+        let mut visit: Visit = &mut |image| {
+            found = ask(image);
+            found.is_some()
+        };
         // SAFETY: `visit` outlives the walk, and has the type that `step` expects.
         unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+        found
     }
 
-    /// The first answer that `ask` gives for an image.
-    pub fn find<T>(mut ask: impl FnMut(&Image<'_>) -> Option<T>) -> Option<T> {
-        let mut found = None;
-        Self::each(|image| {
-            if found.is_none() {
-                found = ask(image);
-            }
-        });
-        found
+    /// What `ask` says of the image that holds `address`.
+    pub fn holding<T>(address: usize, ask: impl Fn(&Image<'_>) -> T) -> Option<T> {
+        Self::find(|image| image.extent().contains(&address).then(|| ask(image)))
     }
 
     /// The addresses of the image that holds this code.
     pub fn own_extent() -> Range<usize> {
-        let own = Self::own_extent as *const () as usize;
-        Self::find(|image| Some(image.extent()).filter(|extent| extent.contains(&own)))
+        Self::holding(Self::own_extent as *const () as usize, |image| image.extent())
             .unwrap_or_default()
     }
 
@@ -93,26 +102,39 @@ impl Image<'_> {
         ranges.reduce(|first, last| first.start..last.end).unwrap_or_default()
     }
 
+    /// The last part of the path.
+    pub fn file_name(&self) -> &[u8] {
+        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// The alignment of the image's thread-locals, or zero if it has none.
+    pub(crate) fn thread_local_alignment(&self) -> u64 {
+        let segment = self.headers.iter().find(|header| header.p_type == libc::PT_TLS);
+        segment.map_or(0, |header| header.p_align)
+    }
+
     /// The addresses and flags of the segments of one type, in ascending order.
-    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
             (start..start + header.p_memsz as usize, header.p_flags)
         })
     }
 
-    /// Where the dynamic section keeps the value of `tag`.
+    /// Where the dynamic section keeps each value of `tag`.
+    pub(super) fn tag_places(&self, tag: usize) -> impl Iterator<Item = usize> {
+        let section = self.segments(libc::PT_DYNAMIC).next().unwrap_or_default().0;
+        // SAFETY: the section is mapped, and is a list of tags and values up to a zero tag.
+        let tag_at = |entry: usize| unsafe { *(entry as *const usize) };
+        let entries = section.step_by(2 * size_of::<usize>());
+        entries
+            .take_while(move |&entry| tag_at(entry) != 0)
+            .filter(move |&entry| tag_at(entry) == tag)
+            .map(|entry| entry + size_of::<usize>())
+    }
+
     pub(super) fn tag_place(&self, tag: usize) -> Option<usize> {
-        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
-        for entry in section.step_by(2 * size_of::<usize>()) {
-            // SAFETY: the section is mapped, and is a list of tags and values up to a zero tag.
-            match unsafe { *(entry as *const usize) } {
-                0 => break,
-                found if found == tag => return Some(entry + size_of::<usize>()),
-                _ => {}
-            }
-        }
-        None
+        self.tag_places(tag).next()
     }
 
     pub(super) fn tag_value(&self, tag: usize) -> Option<usize> {
@@ -139,7 +161,7 @@ impl Image<'_> {
     }
 
     /// The protection that the dynamic linker leaves a page with.
-    fn protection(&self, page: usize) -> Option<c_int> {
+    pub(super) fn protection(&self, page: usize) -> Option<c_int> {
         let mut read_only = self.segments(libc::PT_GNU_RELRO);
         if read_only.any(|(range, _)| (page_of(range.start)..page_of(range.end)).contains(&page)) {
             return Some(PROT_READ);

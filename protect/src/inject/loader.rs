@@ -5,13 +5,12 @@
 //! has run the constructors, which may call a driver, by the time that it returns.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::{io, mem};
 
 use super::arch::RARE_FUNCTION;
-use super::hook::AnyHook;
 use super::image::Image;
-use super::symbols::Redirects;
 
 /// On aarch64 it is told the processor's features.
 type Resolver = extern "C" fn(usize, usize) -> usize;
@@ -21,11 +20,23 @@ thread_local! {
     static JOB: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Keeps the library that was loaded from `path` in the process for good.
+pub(crate) fn pin(path: &CStr) {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: the path is a C string, and with `RTLD_NOLOAD` no code of the library runs.
+    unsafe {
+        if !path.is_empty() && libc::dlopen(path.as_ptr(), flags).is_null() {
+            // Leave the program no stale error.
+            libc::dlerror();
+        }
+    }
+}
+
 /// Runs `job` while no other thread can load, relocate or unload a library.
 ///
 /// `dlsym` holds that lock while it calls a resolver. So one of libc's functions is given a resolver
 /// of ours for good, around the one that it has, and the function is looked up.
-pub fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
+pub(crate) fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
     /// What the symbol held, and whether that is a resolver.
     static WRAPPED: OnceLock<(usize, bool)> = OnceLock::new();
     extern "C" fn resolve(features: usize, more: usize) -> usize {
@@ -43,7 +54,11 @@ pub fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
     }
 
     let own = resolve as *const () as usize;
-    lastcall_shutdown::pin_image(own);
+    if WRAPPED.get().is_none()
+        && let Some(path) = Image::holding(own, |image| image.path.to_owned())
+    {
+        pin(&path);
+    }
     let name = RARE_FUNCTION.to_string_lossy();
     let wrapped = Image::find(|image| {
         let symbols = image.symbols().filter(|_| image.has_soname("libc.so"))?;
@@ -67,32 +82,32 @@ pub fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
     result.ok_or_else(|| io::Error::other("the dynamic linker's lock cannot be taken"))
 }
 
-/// Installs the hook for `__cxa_finalize`, and has `on_load` called whenever libraries are loaded:
-/// once they are all mapped, before they bind to each other, and before their constructors.
+/// Has `on_load` called whenever libraries are loaded: once they are all mapped, before they bind to
+/// each other, and before their constructors. It is also called at other times.
 ///
-/// The start-up files that compilers link into each library refer to that function, and the dynamic
-/// linker binds the reference at once. `on_load` is also called at other times.
+/// The start-up files that compilers link into each library refer to `__cxa_finalize`, and the
+/// dynamic linker binds that reference at once. So that function is given a resolver.
 ///
 /// # Safety
 ///
-/// No other thread may be loading a library.
-pub unsafe fn watch(
-    finalize: &dyn AnyHook,
-    on_load: fn(),
-    redirects: &mut Redirects,
-) -> io::Result<()> {
+/// No other thread may be loading a library, and this is called once.
+pub unsafe fn watch(on_load: fn()) -> io::Result<()> {
+    const NAME: &str = "__cxa_finalize";
     static WATCHER: OnceLock<(fn(), usize)> = OnceLock::new();
     extern "C" fn resolve() -> usize {
-        let Some(&(on_load, stand_in)) = WATCHER.get() else { return 0 };
+        let &(on_load, function) = WATCHER.wait();
         on_load();
-        stand_in
+        function
     }
 
-    let (_, stand_in, _) = finalize.parts();
-    WATCHER.get_or_init(|| (on_load, stand_in));
-    finalize.install_with(redirects, |symbols, versions| {
+    let changed = Image::find(|image| {
+        let symbols = image.symbols()?;
+        let function = image.function(NAME)?;
+        WATCHER.get_or_init(|| (on_load, function));
         let resolver = resolve as *const () as usize;
-        // SAFETY: the resolver returns the hook's stand-in, and the caller keeps other threads out.
-        versions.iter().try_for_each(|symbol| unsafe { symbols.make_indirect(symbol, resolver) })
-    })
+        // SAFETY: the resolver returns what the symbol held, and the caller keeps other threads out.
+        let change = |symbol| unsafe { symbols.make_indirect(&symbol, resolver) };
+        Some(symbols.versions(NAME).try_for_each(change))
+    });
+    changed.unwrap_or_else(|| Err(io::Error::other(format!("{NAME} cannot be hooked"))))
 }

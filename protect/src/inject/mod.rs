@@ -1,42 +1,37 @@
 //! Changes a running process, knowing nothing of drivers.
 //!
+//! # How a function is redirected
+//!
 //! Every way of finding a function (the PLT, the GOT, `dlsym` under any flags) reads the symbol
 //! table of the library that defines it. So one changed entry redirects all who bind later, and
-//! `Redirects::rebind` catches those who have bound already.
+//! [`Redirects::rebind_all`] catches those who have bound already.
+//!
+//! # Why that is safe beside other threads
+//!
+//! | Another thread may | That does no harm, because |
+//! |---|---|
+//! | call the function | each change is one store of an aligned word, and either value will do |
+//! | load a library | changes are made under `loader::with_lock`, so every image is relocated, and none binds between the two steps |
+//! | unload a library | an [`Image`] exists only under the lock that `dl_iterate_phdr` holds |
+//! | be another copy of this crate | pages are made writable, and get their protection back, under that same lock |
+//! | call a stand-in at any later time | its image is pinned before anything points into it, and nothing is ever undone |
 
 #![allow(missing_docs, missing_debug_implementations, reason = "this is no public API")]
 
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod arch;
-mod arguments;
+mod code;
 mod destructors;
 mod hook;
 mod image;
 pub mod loader;
 mod symbols;
-pub mod thunk;
+mod system;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use self::destructors::Destructors;
-pub use self::hook::{AnyHook, Hook};
+pub use self::arch::with_return_address;
+pub use self::hook::{AnyHook, Hook, hooks};
 pub use self::image::Image;
 pub use self::symbols::Redirects;
-
-/// The kernel's id of the current thread. glibc has a function for it only since 2.30.
-pub fn thread_id() -> u32 {
-    // SAFETY: the call takes no argument and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Writes a line to standard error in one piece, without `std`'s lock, which a held thread may own.
-pub fn warn(message: std::fmt::Arguments<'_>) {
-    let line = format!("lastcall: {message}\n");
-    // SAFETY: the pointer and the length describe `line`.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
-}
+pub(crate) use self::system::peek;
+pub use self::system::{lock, thread_id, warn, without_signals};

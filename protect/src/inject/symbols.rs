@@ -11,6 +11,7 @@ use libc::{Elf64_Rela, Elf64_Sym};
 use super::arch::ADDRESS_RELOCATIONS;
 use super::image::{Image, Patch};
 
+const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
@@ -21,6 +22,7 @@ const DT_SONAME: usize = 14;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
 /// Marks a symbol that is kept only for programs that were linked against an older version.
 const VERSYM_HIDDEN: u16 = 0x8000;
 const TYPE_MASK: u8 = 0xf;
@@ -51,6 +53,7 @@ pub struct Symbol<'a> {
     pub address: usize,
     /// Whether `address` is a resolver, which the dynamic linker calls to learn the function.
     pub is_indirect: bool,
+    pub(crate) size: usize,
     index: usize,
 }
 
@@ -82,12 +85,35 @@ impl<'a> Image<'a> {
         self.function(name).is_some()
     }
 
-    /// Whether the name that the library was linked under, whatever its file is called, starts so.
+    /// The address that stands for this function in the image. That is also one that an executable of
+    /// fixed position has made up for another image's function, which all images then use.
+    pub(crate) fn address_of(&self, name: &str) -> Option<usize> {
+        let symbols = self.symbols()?;
+        let values = symbols.indices(name).map(|index| symbols.entry(index).st_value as usize);
+        values.filter(|&value| value != 0).map(|value| self.bias.wrapping_add(value)).next()
+    }
+
+    fn names(&self, tag: usize) -> impl Iterator<Item = &[u8]> {
+        let strings = self.table::<c_char>(DT_STRTAB);
+        self.tag_places(tag).filter_map(move |place| {
+            // SAFETY: the value of both tags is an offset in the table of strings.
+            Some(unsafe { CStr::from_ptr(strings?.add(*(place as *const usize))) }.to_bytes())
+        })
+    }
+
+    /// The name that the library was linked under, or else that of its file.
+    pub fn name(&self) -> &[u8] {
+        self.names(DT_SONAME).next().unwrap_or(self.file_name())
+    }
+
+    /// The names of the libraries that the image was linked against.
+    pub(crate) fn needed(&self) -> impl Iterator<Item = &[u8]> {
+        self.names(DT_NEEDED)
+    }
+
+    /// Whether [`Image::name`] starts so.
     pub fn has_soname(&self, prefix: &str) -> bool {
-        let (Some(symbols), Some(offset)) = (self.symbols(), self.tag_value(DT_SONAME)) else {
-            return false;
-        };
-        symbols.string(offset).to_bytes().starts_with(prefix.as_bytes())
+        self.name().starts_with(prefix.as_bytes())
     }
 
     fn relocations(&self, table: usize, size: usize) -> &[Elf64_Rela] {
@@ -136,6 +162,7 @@ impl<'a> Symbols<'a> {
             name: self.string(entry.st_name as usize),
             address: self.image.bias.wrapping_add(entry.st_value as usize),
             is_indirect: kind == STT_GNU_IFUNC,
+            size: entry.st_size as usize,
             index,
         })
     }
@@ -148,8 +175,8 @@ impl<'a> Symbols<'a> {
         (0..count).filter_map(|index| self.function(index))
     }
 
-    /// Every version of the function of this name.
-    pub fn versions(&self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
+    /// The symbols of this name.
+    fn indices(&self, name: &str) -> impl Iterator<Item = usize> {
         let candidates = match self.hash {
             Hash::Gnu { buckets, .. } => {
                 let step = |hash: u32, byte| hash.wrapping_mul(33).wrapping_add(u32::from(byte));
@@ -158,8 +185,14 @@ impl<'a> Symbols<'a> {
             }
             Hash::Count(count) => 0..count,
         };
-        let functions = candidates.filter_map(|index| self.function(index));
-        functions.filter(move |symbol| symbol.name.to_bytes() == name.as_bytes())
+        candidates.filter(move |&index| {
+            self.string(self.entry(index).st_name as usize).to_bytes() == name.as_bytes()
+        })
+    }
+
+    /// Every version of the function of this name.
+    pub fn versions(&self, name: &str) -> impl Iterator<Item = Symbol<'a>> {
+        self.indices(name).filter_map(|index| self.function(index))
     }
 
     /// The current version of the function of this name.
@@ -214,14 +247,27 @@ impl Redirects {
         self.0.entry(symbol.address).or_default().push((symbol.name.to_bytes().into(), target));
     }
 
-    /// Points the slots of `image` that hold one of these functions at its stand-in.
+    /// Points every slot that holds one of these functions at its stand-in.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be loading a library, and each target must be able to stand in for its
+    /// function.
+    pub unsafe fn rebind_all(&self) -> io::Result<()> {
+        // SAFETY: on this thread, code runs only once all images are relocated.
+        Image::find(|image| unsafe { self.rebind(image) }.err()).map_or(Ok(()), Err)
+    }
+
+    /// Does so in one image.
     ///
     /// # Safety
     ///
     /// The image must have been relocated, and each target be able to stand in for its function.
-    pub unsafe fn rebind(&self, image: &Image<'_>) -> io::Result<()> {
+    unsafe fn rebind(&self, image: &Image<'_>) -> io::Result<()> {
         let Some(symbols) = image.symbols() else { return Ok(()) };
-        let data = image.relocations(DT_RELA, DT_RELASZ);
+        // Most relocations name no symbol, and linkers put those first.
+        let unnamed = image.tag_value(DT_RELACOUNT).unwrap_or(0);
+        let data = image.relocations(DT_RELA, DT_RELASZ).get(unnamed..).unwrap_or_default();
         let calls = image.relocations(DT_JMPREL, DT_PLTRELSZ);
         let mut patches = Vec::new();
         for relocation in data.iter().chain(calls) {

@@ -1,11 +1,7 @@
-//! The entry points that stand in for driver functions, and all else that is specific to x86-64.
+//! All that is specific to x86-64.
 
-use std::arch::naked_asm;
 use std::ffi::{CStr, c_int};
 
-use super::arguments::{COUNT, Caller, handle};
-
-pub(super) const THUNK_BYTES: usize = 16;
 /// The relocations that store a symbol's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub(super) const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 /// One of libc's indirect functions, which neither allocators nor sanitizers have a use for.
@@ -16,48 +12,23 @@ pub(super) fn code_protection(_properties: &[u32]) -> c_int {
     libc::PROT_EXEC
 }
 
-/// Each thunk passes its number and the stack pointer in two floating-point argument registers that
-/// no driver function uses, and jumps: it leaves no frame to unwind.
-#[unsafe(naked)]
-pub(super) extern "C" fn thunks() {
-    naked_asm!(
-        ".set .Lnumber, 0",
-        ".rept {count}",
-        "endbr64",
-        "mov r11d, offset .Lnumber",
-        // A jump of fixed length, which the assembler may not shorten.
-        ".byte 0xe9",
-        ".long 2f - . - 4",
-        "int3",
-        ".set .Lnumber, .Lnumber + 1",
-        ".endr",
-        "2:",
-        "movq xmm2, r11",
-        "movq xmm3, rsp",
-        "jmp {enter}",
-        count = const COUNT,
-        enter = sym enter,
-    )
-}
-
-#[allow(clippy::too_many_arguments, reason = "one for each register")]
-extern "C-unwind" fn enter(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-    x: f64,
-    y: f64,
-    number: f64,
-    stack: f64,
-) -> usize {
-    let stack = stack.to_bits() as usize;
-    // SAFETY: the thunk's stack pointer is where the call has put its return address.
-    let return_address = unsafe { *(stack as *const usize) };
-    let caller = Caller { stack: stack + size_of::<usize>(), return_address };
-    handle(number.to_bits() as u16, [a, b, c, d, e, f], [x, y], caller)
+/// The addresses that the code at `start` loads or takes, each with that of its instruction.
+///
+/// It finds `mov`, `lea`, `call` and `jmp` relative to the instruction pointer by their bytes alone,
+/// so a few results are arbitrary.
+pub(super) fn references(code: &[u8], start: usize) -> Vec<(usize, usize)> {
+    let decode = |(offset, bytes): (usize, &[u8])| {
+        let &[operation, operands, a, b, c, d] = bytes else { return None };
+        let is_relative = match operation {
+            0x8b | 0x8d => operands & 0xc7 == 0x05,
+            0xff => matches!(operands, 0x15 | 0x25),
+            _ => false,
+        };
+        let distance = i32::from_le_bytes([a, b, c, d]) as isize;
+        let end = start + offset + bytes.len();
+        is_relative.then(|| (start + offset, end.wrapping_add_signed(distance)))
+    };
+    code.windows(6).enumerate().filter_map(decode).collect()
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.
@@ -80,3 +51,4 @@ macro_rules! with_return_address {
         $crate::with_return_address!($abi fn $name($a, $b, $c, $d) -> $result, "r8" => $body);
     };
 }
+pub use with_return_address;

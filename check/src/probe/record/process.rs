@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use lastcall_protect::inject::thread_id;
+use lastcall_protect::install;
 
 use crate::ledger::Phase;
 
@@ -46,7 +47,7 @@ pub fn note_exit_in_driver() {
 /// Whether advice to use `lastcall run` could help. It cannot if protection is on already, or in a
 /// child that was forked after a driver started.
 pub fn could_be_protected() -> bool {
-    CAN_BE_PROTECTED.load(Relaxed)
+    CAN_BE_PROTECTED.load(Relaxed) && !install::is_protecting()
 }
 
 pub fn rule_out_protection() {

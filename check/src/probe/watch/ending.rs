@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
+use lastcall_protect::install;
 
 use crate::ledger::{Fault, Phase, Rule, Tally, ThreadRow};
 use crate::probe::api;
@@ -52,10 +53,12 @@ pub fn driver_handlers_begin(api: &Api) {
 }
 
 /// The vendor's ELF destructors come in no fixed order among the program's, so from here on every
-/// driver counts as gone, even one that registered no exit handler.
+/// driver counts as gone, even one that registered no exit handler. In a protected process none goes.
 pub fn elf_destructors_begin() {
     begin();
-    api::started().for_each(|model| driver_handlers_begin(model.api()));
+    if !install::is_protecting() {
+        api::started().for_each(|model| driver_handlers_begin(model.api()));
+    }
     advance(Phase::ElfDestructors);
 }
 

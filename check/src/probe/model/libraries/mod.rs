@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use self::extent::Extent;
 use super::api::Api;
 use super::interface::Front;
-use super::thread::Thread;
 
 /// Any thread reads them without a lock. They are written only under the dynamic linker's.
 /// PoCL loads a library for each kernel. Those that find no room have no exit handler to miss.
@@ -77,14 +76,6 @@ pub fn keep_only(present: &[u64], gone: impl Fn(&Range<usize>)) {
 /// The API whose vendor's image holds `address`.
 pub fn vendor_of(address: usize) -> Option<&'static Api> {
     Row::holding(address).filter(|row| !row.is_embedded.load(Relaxed))?.api()
-}
-
-/// The API whose vendor owns a handler that the image at `address` is registering now. An embedded
-/// front's handlers are the program's, but for those that it registers during a driver call.
-pub fn owner_of_handler(address: usize) -> Option<&'static Api> {
-    let row = Row::holding(address)?;
-    let is_inside = || Thread::with(|thread| thread.inside.get().is_some());
-    row.api().filter(|_| !row.is_embedded.load(Relaxed) || is_inside())
 }
 
 /// Keeps the library that holds `function` loaded for good, since the probe calls it at exit.

@@ -121,12 +121,8 @@ pub fn is_ending() -> bool {
     Python::find().is_some_and(|python| (python.is_finalizing)() != 0)
 }
 
-/// Whether `address` is in a Python that is ending. Up to 3.13, it then calls `pthread_exit` on a
-/// thread that wants the interpreter, and the C++ frames of PyTorch or PyOpenCL abort the process.
-pub fn is_in_ended_python(address: usize) -> bool {
-    Python::found().is_some_and(|python| python.extent.contains(&address)) && is_ending()
-}
-
+/// Up to 3.13, a Python that is ending calls `pthread_exit` on a thread that wants the interpreter, and
+/// the C++ frames of PyTorch or PyOpenCL abort the process.
 pub fn note_thread_is_ended() {
     IS_ENDED.set(true);
 }

@@ -6,8 +6,7 @@ mod frames;
 mod threads;
 
 pub use self::ending::{
-    frames_at_death, is_ending, is_ending_thread, is_in_ended_python, note_thread_is_ended, on_end,
-    watch, with_frames,
+    frames_at_death, is_ending, is_ending_thread, note_thread_is_ended, on_end, watch, with_frames,
 };
 pub use self::frames::Frames;
 pub use self::threads::each_awaited_thread;
