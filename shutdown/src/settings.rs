@@ -26,8 +26,8 @@ pub enum ExitMode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Overrun {
-    /// Report it and let the other exit handlers run. They may hold the host's data, but may
-    /// also destroy a driver under a thread that is still inside it.
+    /// Report it and let the program's other exit handlers run. On Linux those of GPU drivers are
+    /// skipped, since they would destroy a driver under a thread that is still inside it.
     #[default]
     CarryOn,
     /// Report it, flush the standard streams, and end the process with the status that it was

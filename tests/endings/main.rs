@@ -66,7 +66,7 @@ pub(crate) fn main() -> std::process::ExitCode {
         ends_process("overrun_ends_process", overruns::overrun_in_a_kernel),
         carries_on("overrun_in_first_launch_carries_on", overruns::overrun_in_first_launch)
             .cold()
-            .only_measured_on(&["*"]),
+            .only_measured_on(&["intel-windows"]),
         ends_process("overrun_in_first_launch_ends_process", overruns::overrun_in_first_launch)
             .cold(),
     ];

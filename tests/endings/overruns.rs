@@ -10,8 +10,8 @@ use crate::rig::{self, RUNTIME, Rig};
 /// In seconds, and a fortieth of the kernel's length.
 pub const DEADLINE: &str = "0.1";
 
-/// Oclgrind runs a kernel inside the call that launches it, so a worker makes that call. Its pass
-/// is taken first, and so it is let in however late it gets there.
+/// A worker launches a kernel and waits for it, so it is inside the driver when the guard gives up.
+/// Its pass is taken first, and so it is let in however late it gets there.
 fn outlast_the_deadline(open: fn() -> Box<dyn Rig>) {
     host::add_slow_exit_handler();
     let mut rig = open();
@@ -20,7 +20,7 @@ fn outlast_the_deadline(open: fn() -> Box<dyn Rig>) {
         let pass = RUNTIME.enter().unwrap();
         entered.send(()).unwrap();
         // A refusal means that this thread was too slow, and its pass has outlasted the deadline.
-        let _ = rig.launch(Duration::from_secs(4));
+        let _ = rig.launch(Duration::from_secs(4)).and_then(|()| rig.launches());
         drop(pass);
         host::wait_for_exit()
     });

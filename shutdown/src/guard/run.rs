@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::process::Process;
 use super::report_file;
 use crate::graph::Extent;
-use crate::settings::ExitMode;
+use crate::settings::{ExitMode, Overrun};
 use crate::sys::{self, OsThread};
 use crate::teardown::shut_down_at_exit;
 
@@ -29,7 +29,7 @@ pub(super) fn run(process: &'static Process, writes_report: bool) -> bool {
         return false;
     }
     let mut last_search = Instant::now();
-    let (report, must_end_process) = shut_down_at_exit(&graphs, &process.executor.notify, || {
+    let (report, overruns) = shut_down_at_exit(&graphs, &process.executor.notify, || {
         if last_search.elapsed() >= SEARCH_PERIOD {
             process.hazards.find_exiting(OsThread::is_paused);
             last_search = Instant::now();
@@ -41,8 +41,13 @@ pub(super) fn run(process: &'static Process, writes_report: bool) -> bool {
     if writes_report {
         report_file::write(&report);
     }
+    let must_end_process = overruns.contains(&Overrun::EndProcess);
     if must_end_process {
         flush_streams(process);
+    } else if !overruns.is_empty() && !cfg!(loom) {
+        // A driver is still busy, and its own exit handlers would crash it. Where they cannot be
+        // skipped, the complaint above is all that there is to say.
+        let _ = lastcall_protect::protect();
     }
     must_end_process
 }

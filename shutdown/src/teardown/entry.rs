@@ -120,17 +120,17 @@ impl<T: Resource> Handle<T> {
 
 /// Shuts graphs down in step, as their exit modes say, and calls `meanwhile` while it waits.
 ///
-/// Returns one report for them all, and whether one that overran asks for the process to be ended.
+/// Returns one report for them all, and what each graph that overran its deadline asks for.
 pub(crate) fn shut_down_at_exit(
     graphs: &[Graph],
     notify: &Notify,
     mut meanwhile: impl FnMut(),
-) -> (Report, bool) {
+) -> (Report, Vec<Overrun>) {
     let this_thread = ThreadId::current();
-    let ends_process = |graph: &Graph, conclusion: &Conclusion| {
-        conclusion.overran && graph.settings().overrun == Overrun::EndProcess
+    let overrun = |graph: &Graph, conclusion: &Conclusion| {
+        conclusion.overran.then_some(graph.settings().overrun)
     };
-    let mut must_end_process = false;
+    let mut overruns = Vec::new();
     let mut teardowns = Vec::new();
     let mut awaited = Vec::new();
     for graph in graphs {
@@ -142,7 +142,7 @@ pub(crate) fn shut_down_at_exit(
         let mut life = graph.life();
         if let Some(conclusion) = life.conclusion() {
             // Its caller has had the report, but what it left running is a danger still.
-            must_end_process |= ends_process(graph, &conclusion);
+            overruns.extend(overrun(graph, &conclusion));
             continue;
         }
         // This thread's own shutdown will never go on if a hook that it polled called `exit`.
@@ -160,9 +160,8 @@ pub(crate) fn shut_down_at_exit(
     for graph in awaited {
         graph.await_conclusion(&mut meanwhile);
         let conclusion = graph.life().conclusion();
-        must_end_process |=
-            conclusion.as_ref().is_some_and(|conclusion| ends_process(graph, conclusion));
+        overruns.extend(conclusion.as_ref().and_then(|conclusion| overrun(graph, conclusion)));
         report.merge(conclusion.map_or_else(Report::incomplete, |conclusion| conclusion.report));
     }
-    (report, must_end_process)
+    (report, overruns)
 }
