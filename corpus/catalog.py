@@ -5,11 +5,12 @@ from glob import glob
 from typing import Any
 
 from program import HERE, Program
+from seeds import staged
 
 NUMBERS = r"[ \t]*-?\d[\d.e+-]*[ \t]*"
 PIGLIT = next(iter(glob("/usr/lib/*/piglit")), "/usr/lib/piglit")
 CXX = 'c++ -std=c++17 -g -w -I"$CORPUS/protect" -DCL_TARGET_OPENCL_VERSION=120 -o program'
-NVCC = 'nvcc -std=c++17 -arch=native -I"$CORPUS/protect" -ldl'
+NVCC = 'nvcc -std=c++17 -I"$CORPUS/protect" -ldl'
 
 
 def pyopencl(ending: str, **rest: Any) -> Program:
@@ -32,8 +33,12 @@ def java(name: str, argument: str, **rest: Any) -> Program:
     return Program(name, ["java", "-cp", f"{jna}:.", "Host", argument], build=build, **rest)
 
 
-HALIDE = f"""headers=$("{sys.executable}" "$CORPUS/opencl/halide_pipeline.py" .)
-{CXX} -I"$headers" -I. "$CORPUS/opencl/halide_main.cpp" doubled.a -ldl -pthread"""
+def halide(name: str, target: str, driver: str, **rest: Any) -> Program:
+    build = f"""headers=$("{sys.executable}" "$CORPUS/opencl/halide_pipeline.py" host-{target})
+    {CXX} -I"$headers" -I. "$CORPUS/opencl/halide_main.cpp" doubled.a -ldl -pthread"""
+    return Program(name, ["./program"], driver, build, must_crash=True, calls_protect=True, **rest)
+
+
 PYOPENCL_TESTS = f'tar -xzf "{sys.prefix}"/sources/pyopencl-*.tar.gz --strip-components=2 --wildcards "*/test/*"'
 FFMPEG = "ffmpeg -v error -init_hw_device opencl=cl -filter_hw_device cl -f lavfi -i testsrc=duration=1:size=160x120"
 FFMPEG += " -vf format=rgba,hwupload,avgblur_opencl,transpose_opencl,hwdownload,format=rgba -f md5 -"
@@ -42,18 +47,9 @@ PIGLIT_TESTS = (
 )
 
 OPENCL = [
-    Program(
-        "halide",
-        ["./program"],
-        "oclgrind",
-        HALIDE,
-        must_crash=True,
-        finds="late-call",
-        is_quick=True,
-        calls_protect=True,
-    ),
+    halide("halide", "opencl", "oclgrind", finds="late-call", is_quick=True),
     pyopencl("flush", may_crash=True, is_cold=True, is_quick=True),
-    pyopencl("daemon", may_crash=True, is_quick=True),
+    pyopencl("daemon", must_crash=True, is_quick=True),
     pyopencl("callback", is_quick=True),
     pyopencl("host-memory"),
     pyopencl("processes"),
@@ -72,6 +68,7 @@ OPENCL = [
         ],
         build=PYOPENCL_TESTS,
         varying=r"in [\d.]+s.*",
+        limit_seconds=300,
     ),
     library("halide-jit"),
     library("opencv", env={"OPENCV_OPENCL_DEVICE": ":CPU:0"}),
@@ -103,6 +100,25 @@ OPENCL = [
 ]
 
 
+# Sound programs that are easy to make worse, as plans for the stage.
+PLANS = {
+    "unflushed-cout": "streams=unsynced turns=4000000000",
+    "library-joins-its-pool": "worker=joined,step,strict after.global=stop,printf",
+    "release-awaits-its-callback": "main.global=allocate,strict,printf",
+    "worker-locks-stdout": "worker=abandoned,step,strict,stdio",
+    "idle-thread-reads-a-static": "worker=abandoned,idle,table turns=4000000000",
+    "signal-exits-in-a-wait": "ending=signal,waiting long=4000000000",
+}
+PYTHON_PLANS = {
+    "extension-awaits-a-callback": "turns=600000000 callback=plain main.global=await,printf",
+    "daemon-holds-a-lock": "worker=daemon,step,strict main.global=lock,printf",
+}
+SOUND = [
+    staged(name, "pocl", plan.split(), name in PYTHON_PLANS, is_quick=True)
+    for name, plan in (PLANS | PYTHON_PLANS).items()
+]
+
+
 def framework(name: str, **rest: Any) -> Program:
     """One function of a script in `cuda/`, on the Python that is on the path."""
     script, _, function = name.partition("-")
@@ -111,7 +127,14 @@ def framework(name: str, **rest: Any) -> Program:
 
 def cuda_cpp(name: str, source: str, *arguments: str, **rest: Any) -> Program:
     build = f'{NVCC} "$CORPUS/cuda/{source}" {"-lcublas" * (name == "cublas")} -o program'
-    return Program(name, ["./program", *arguments], "cuda", build, calls_protect=True, **rest)
+    home = source.removesuffix(".cu")
+    return Program(name, ["./program", *arguments], "cuda", build, home=home, calls_protect=True, **rest)
+
+
+def plugin(name: str, option: str) -> Program:
+    build = f"""{NVCC} {option} -shared -Xcompiler -fPIC "$CORPUS/cuda/plugin.cu" -o plugin.so && strip plugin.so
+    {CXX} "$CORPUS/cuda/plugin_host.cpp" -ldl"""
+    return Program(name, ["./program"], "cuda", build, must_crash=True, calls_protect=True)
 
 
 # By default JAX takes three quarters of the card, which parallel runs cannot share.
@@ -120,6 +143,7 @@ JAX = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": "cuda,cpu"}
 CUDA = [
     framework("torch-train"),
     framework("torch-daemon", may_crash=True),
+    framework("torch-late", must_crash=True, calls_protect=True),
     framework("torch-loader"),
     framework("torch-nccl", env={"NCCL_SOCKET_IFNAME": "lo"}),
     framework("triton-add"),
@@ -131,6 +155,10 @@ CUDA = [
     cuda_cpp("cublas", "cublas.cu"),
     cuda_cpp("runtime-graph", "runtime.cu", "graph"),
     cuda_cpp("runtime-workers", "runtime.cu", "workers", may_crash=True),
+    cuda_cpp("runtime-exits", "runtime.cu", "exits", may_crash=True),
+    cuda_cpp("runtime-reset", "runtime.cu", "reset"),
+    plugin("plugin-static-runtime", "-cudart static"),
+    plugin("plugin-shared-runtime", "-cudart shared"),
     cuda_cpp("thrust-global", "thrust.cu", must_crash=True),
     Program(
         "thrust-in-python",
@@ -138,6 +166,42 @@ CUDA = [
         "cuda",
         f'{NVCC} -shared -Xcompiler -fPIC "$CORPUS/cuda/thrust.cu" -o extension.so',
         must_crash=True,
+    ),
+]
+
+GRAPHICS_BUILDS = {
+    "vulkan": f"""glslangValidator --quiet -V --vn SHADER "$CORPUS/graphics/shader.comp" -o shader.h
+    {CXX} -I. "$CORPUS/graphics/vulkan.cpp" -lvulkan -ldl -pthread""",
+    "egl": f'{CXX} "$CORPUS/graphics/egl.cpp" -lEGL -lGLESv2 -ldl -pthread',
+}
+GRAPHICS_ENDINGS = ("global", "elf", "submitting", "compiling")
+
+
+def graphics(api: str, ending: str, driver: str, **rest: Any) -> Program:
+    command = ["./program", ending]
+    name = f"{driver}-{api}-{ending}"
+    build = GRAPHICS_BUILDS[api]
+    return Program(name, command, driver, build, home=api, calls_protect=True, is_modelled=False, **rest)
+
+
+MESA = [
+    graphics("egl", "global", "mesa", must_crash=True, is_quick=True),
+    graphics("egl", "elf", "mesa", must_crash=True, is_quick=True),
+    graphics("egl", "submitting", "mesa", may_crash=True),
+    graphics("egl", "compiling", "mesa", may_crash=True, is_quick=True),
+    *(graphics("vulkan", ending, "mesa", may_crash=True, is_quick=ending == "global") for ending in GRAPHICS_ENDINGS),
+]
+
+GRAPHICS = [
+    *(graphics(api, ending, "nvidia", must_crash=True) for api in GRAPHICS_BUILDS for ending in GRAPHICS_ENDINGS),
+    halide("halide-vulkan", "vulkan", "nvidia", is_modelled=False),
+    Program(
+        "wgpu-worker",
+        ["bin/wgpu-worker"],
+        "nvidia",
+        'cargo install --quiet --debug --path "$CORPUS/graphics/wgpu" --root .',
+        must_crash=True,
+        is_modelled=False,
     ),
 ]
 

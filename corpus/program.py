@@ -1,20 +1,40 @@
 """What the corpus knows of one program, and how one run of it is made."""
 
+import hashlib
 import json
 import os
+import platform
 import re
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+SOURCES = sorted(path for path in HERE.glob("*/*") if path.suffix in ("", ".h", ".c", ".cpp", ".cu") and path.is_file())
 WAYS = ("alone", "run", "protect", "check")
 SUCCESS = "status 0"
-ICDS = {"pocl": "libpocl.so.2", "oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so"}
-HANG_SECONDS = 300
+OPTIONAL_DRIVERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lastcall/drivers")
+ICDS = {
+    "pocl": "libpocl.so.2",
+    "oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so",
+    "rusticl": "libRusticlOpenCL.so.1",
+    "nvidia-opencl": "libnvidia-opencl.so.1",
+    "pocl7": f"{OPTIONAL_DRIVERS}/pocl7/lib/libpocl.so.2",
+    "intel2026": f"{OPTIONAL_DRIVERS}/intel2026/lib/intel-ocl-cpu/libintelocl.so",
+}
+DRIVER_VARIABLES = {
+    "rusticl": {"RUSTICL_ENABLE": "llvmpipe"},
+    "mesa": {
+        "VK_DRIVER_FILES": f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json",
+        "__EGL_VENDOR_LIBRARY_FILENAMES": "/usr/share/glvnd/egl_vendor.d/50_mesa.json",
+    },
+    # These two bring a newer C++ runtime than a program would load by itself.
+    **{name: {"LD_PRELOAD": f"{OPTIONAL_DRIVERS}/{name}/lib/libstdc++.so.6"} for name in ("pocl7", "intel2026")},
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +45,18 @@ class Program:
     driver: str = "pocl"
     build: str = ""
     """A shell script. `$CORPUS` is this folder."""
+    home: str = ""
+    """The name of that folder, if programs share one build."""
     env: dict[str, str] = field(default_factory=dict)
+    ending: str = SUCCESS
+    lines: tuple[str, ...] | None = None
+    """All that it prints, in any order, if that is known. Each line begins with the name of its stream."""
+    limit_seconds: float = 60
+    """A run that takes longer has hung."""
+    is_generated: bool = False
+    """Nobody knows how it ends alone."""
+    is_modelled: bool = True
+    """`check` sees the calls of its API."""
     varying: str = ""
     """A pattern for the parts of its output that differ from run to run, such as times."""
     may_crash: bool = False
@@ -38,7 +69,7 @@ class Program:
     """Each run has an empty kernel cache."""
     is_quick: bool = False
     calls_protect: bool = False
-    """Its `main` begins with `protect_if_asked()`."""
+    """It calls `lastcall_protect()` itself, if `CORPUS_PROTECT` names the library."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +78,21 @@ class Run:
     stdout: str
     stderr: str
     seconds: float
+    ended_at: float = 0
+    """By `time.monotonic`."""
     rules: frozenset[str] = frozenset()
     calls: int = 0
 
 
 class Runner:
-    def __init__(self, lastcall: Path, library: Path, folder: Path, stop_at: float) -> None:
-        self.lastcall = lastcall
-        self.library = library
+    def __init__(self, prefix: Path, folder: Path, builds: Path, stop_at: float) -> None:
+        self.prefix = prefix
+        self.lastcall = prefix / "bin/lastcall"
+        self.library = prefix / "lib/liblastcall.so.0"
         self.folder = folder
+        self.builds = builds
+        self.sources = hashlib.sha256(b"".join(map(Path.read_bytes, SOURCES))).hexdigest()
+        self.build_locks: dict[Path, threading.Lock] = {}
         self.stop_at = stop_at
         self.preload = folder / "libprotect_first.so"
         subprocess.run(["cc", "-shared", "-fPIC", HERE / "protect/first.c", "-ldl", "-o", self.preload], check=True)
@@ -64,12 +101,17 @@ class Runner:
             (folder / "vendors" / driver / "only.icd").write_text(f"{icd}\n")
 
     def home(self, program: Program) -> Path:
-        home = self.folder / "programs" / program.name
+        home = self.builds / (program.home or program.name)
         home.mkdir(parents=True, exist_ok=True)
         return home
 
     def environment(self, program: Program) -> dict[str, str]:
-        env = os.environ | {"CORPUS": str(HERE)} | program.env
+        # Drivers fill their caches with every program that they compile.
+        caches = {name: f"{self.folder}/cache" for name in ("POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR")}
+        env = os.environ | {"CORPUS": str(HERE)} | caches | DRIVER_VARIABLES.get(program.driver, {}) | program.env
+        env["CORPUS_STANDIN"] = f"{self.prefix}/standin"
+        if program.driver == "standin":
+            env["LD_LIBRARY_PATH"] = env["CORPUS_STANDIN"]
         # A loader would put these drivers ahead of the chosen one.
         env.pop("OCL_ICD_FILENAMES", None)
         if program.driver in ICDS:
@@ -77,7 +119,17 @@ class Runner:
         return env
 
     def build(self, program: Program) -> Run | None:
-        return self.spawn(program, ["bash", "-euc", program.build], self.environment(program))
+        """Returns the run of the build if that failed. A folder is built once for these sources."""
+        done = self.home(program) / ".built"
+        with self.build_locks.setdefault(done, threading.Lock()):
+            if done.exists() and done.read_text() == self.sources:
+                return None
+            slow = replace(program, limit_seconds=1800)
+            run = self.spawn(slow, ["bash", "-euc", program.build], self.environment(program))
+            if run and run.ending == SUCCESS:
+                done.write_text(self.sources)
+                return None
+            return run
 
     def run(self, program: Program, way: str) -> Run | None:
         """Returns nothing if the time for the whole corpus ran out first."""
@@ -95,9 +147,11 @@ class Runner:
     def protection(self, program: Program) -> dict[str, str]:
         """The variables that make an unchanged program call `lastcall_protect()` first."""
         env = {"CORPUS_PROTECT": str(self.library)}
+        if program.calls_protect:
+            return env
         if Path(program.command[0]).name.startswith("python"):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{HERE}/protect", os.environ.get("PYTHONPATH")]))
-        elif not program.calls_protect:
+        else:
             env["LD_PRELOAD"] = str(self.preload)
         return env
 
@@ -112,7 +166,7 @@ class Runner:
         # The command's own status is its verdict, so the program's is read from the last line.
         status = re.search(r"the program exited with (status \d+)\n\Z", run.stderr)
         ending = status[1] if status and "crash" not in rules else "crash"
-        return Run(ending, run.stdout, run.stderr, run.seconds, rules, document["calls"])
+        return replace(run, ending=ending, rules=rules, calls=document["calls"])
 
     def spawn(self, program: Program, command: list[str], env: dict[str, str]) -> Run | None:
         start = time.monotonic()
@@ -128,14 +182,16 @@ class Runner:
                 child = subprocess.Popen(command, cwd=self.home(program), env=env, start_new_session=True, **streams)
             except OSError as error:
                 return Run("no start", "", str(error), 0)
-            try:
-                code = child.wait(min(HANG_SECONDS, self.stop_at - start))
-                ending = f"status {code}" if code >= 0 else signal.Signals(-code).name
-            except subprocess.TimeoutExpired:
-                os.killpg(child.pid, signal.SIGKILL)
-                child.wait()
-                ending = "cut off" if time.monotonic() >= self.stop_at else "hang"
-            seconds = time.monotonic() - start
+            # `wait` with a limit polls, which would blur the time.
+            limit = min(program.limit_seconds, self.stop_at - start)
+            timer = threading.Timer(limit, os.killpg, [child.pid, signal.SIGKILL])
+            timer.start()
+            code = child.wait()
+            end = time.monotonic()
+            timer.cancel()
+            ending = f"status {code}" if code >= 0 else signal.Signals(-code).name
+            if end - start >= limit:
+                ending = "cut off" if end >= self.stop_at else "hang"
             out.seek(0)
             err.seek(0)
-            return Run(ending, out.read(), err.read(), seconds)
+            return Run(ending, out.read(), err.read(), end - start, end)

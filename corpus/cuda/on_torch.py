@@ -1,5 +1,7 @@
 """PyTorch, and through it cuBLAS, cuDNN and NCCL. Usage: on_torch.py FUNCTION"""
 
+import ctypes
+import os
 import sys
 import tempfile
 import threading
@@ -48,6 +50,14 @@ def daemon() -> None:
     print(step(), flush=True)
     threading.Thread(target=work, daemon=True).start()
     busy.wait()
+
+
+def late() -> None:
+    """The same in a notebook, which can call `protect()` only after the driver has started."""
+    torch.ones(1, device="cuda")
+    if library := os.environ.get("CORPUS_PROTECT"):
+        assert ctypes.CDLL(library).lastcall_protect() == 0
+    daemon()
 
 
 def loader() -> None:

@@ -1,5 +1,6 @@
-// Programs on the CUDA runtime, which finds the driver by `cuGetProcAddress`. Usage: runtime graph|workers
+// Programs on the CUDA runtime, which finds the driver by `cuGetProcAddress`. Usage: runtime graph|workers|reset|exits|printf
 #include <atomic>
+#include <cstring>
 #include <string>
 #include <thread>
 
@@ -49,9 +50,54 @@ static int start_workers() {
     return 0;
 }
 
+// Its destructor runs after `cudaDeviceReset`, and hands stale handles to the runtime.
+static struct Cache {
+    cudaStream_t stream = nullptr;
+    int *data = nullptr;
+    ~Cache() {
+        if (!data) return;
+        if (stream) cudaStreamSynchronize(stream), cudaStreamDestroy(stream);
+        cudaError_t error = cudaFree(data);
+        if (error && error != cudaErrorCudartUnloading) abort();
+    }
+} cache;
+
+static int reset(int *data) {
+    cache.data = data;
+    if (cudaStreamCreate(&cache.stream) || cudaDeviceReset()) return 1;
+    for (size_t size = 16; size < 40000; size += 16) memset(malloc(size), 0x41, size);
+    return 0;
+}
+
+// Four workers meet an error at once, and each calls `exit`.
+static int exit_from_workers() {
+    static struct Pool {
+        void *block;
+        ~Pool() {
+            if (cudaFree(block)) abort();
+        }
+    } pool;
+    if (cudaMalloc(&pool.block, 4096)) return 1;
+    auto work = [] {
+        cudaFree(nullptr);
+        for (rounds++; rounds < 4;) {}
+        exit(0);
+    };
+    for (int worker = 0; worker < 3; worker++) std::thread(work).detach();
+    return work(), 1;
+}
+
+__global__ void say() { printf("from the device\n"); }
+
 int main(int argc, char **argv) {
     protect_if_asked();
     int *data;
     if (argc != 2 || cudaMalloc(&data, sizeof *data) || cudaMemset(data, 0, sizeof *data)) return 1;
-    return std::string(argv[1]) == "graph" ? run_graph(data) : start_workers();
+    std::string name = argv[1];
+    if (name == "graph") return run_graph(data);
+    if (name == "reset") return reset(data);
+    if (name == "exits") return exit_from_workers();
+    if (name == "workers") return start_workers();
+    say<<<1, 1>>>();
+    return cudaStreamSynchronize(nullptr);
 }

@@ -64,6 +64,18 @@ want_test_drivers() {
     want mesa-opencl-icd has_mesa
 }
 
+# Mesa's drivers for the processor, and what building on them takes.
+want_graphics() {
+    want glslang-tools command -v glslangValidator
+    want libegl-dev test -e /usr/include/EGL/egl.h
+    want libegl-mesa0 has_library libEGL_mesa.so.0
+    want libgl1-mesa-dri compgen -G '/usr/lib/*/dri/swrast_dri.so'
+    want libgles-dev test -e /usr/include/GLES3/gl31.h
+    want libvulkan-dev test -e /usr/include/vulkan/vulkan.h
+    want mesa-vulkan-drivers compgen -G '/usr/share/vulkan/icd.d/lvp_icd*'
+    want vulkan-validationlayers compgen -G '/usr/share/vulkan/explicit_layer.d/*validation*'
+}
+
 install_missing() {
     ((${#missing[@]})) || return 0
     local packages sudo=()
