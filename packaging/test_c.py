@@ -15,7 +15,7 @@ FETCH_CONTENT = the(it.code for it in examples("cmake") if "FetchContent" in it.
 
 @pytest.fixture
 def cures_halide(halide, drivers, tmp_path):
-    """Builds Halide's unchanged program with this CMake project, and returns the libraries that it needs."""
+    """Builds Halide's unchanged program with this CMake project, and runs it."""
 
     def check(project, *options, env=None):
         (tmp_path / "CMakeLists.txt").write_text(project)
@@ -25,7 +25,6 @@ def cures_halide(halide, drivers, tmp_path):
         for _ in range(3):
             ended = run(tmp_path / "build/app", env=drivers)
             assert (ended.stdout, ended.stderr) == ("42\n", "")
-        return run("readelf", "-d", tmp_path / "build/app").stdout
 
     return check
 
@@ -33,7 +32,17 @@ def cures_halide(halide, drivers, tmp_path):
 @pytest.mark.parametrize("is_shared", [False, True], ids=["static", "shared"])
 def test_linking_protect_from_the_archive_cures_halide(cures_halide, archive, is_shared):
     options = [f"-DCMAKE_PREFIX_PATH={archive}", f"-DLASTCALL_SHARED={is_shared}"]
-    assert ("liblastcall.so.0" in cures_halide(FIND_PACKAGE, *options, env=NO_RUST)) == is_shared
+    cures_halide(FIND_PACKAGE, *options, env=NO_RUST)
+
+
+@pytest.mark.parametrize("is_shared", [False, True], ids=["static", "shared"])
+def test_program_that_links_protect_can_use_the_c_library_too(archive, tmp_path, is_shared):
+    (tmp_path / "CMakeLists.txt").write_text(FIND_PACKAGE)
+    (tmp_path / "main.cpp").write_text("#include <lastcall.h>\nint main() { return lastcall_protect(); }\n")
+    run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={archive}", f"-DLASTCALL_SHARED={is_shared}", cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert not run(tmp_path / "build/app").stderr
+    assert ("liblastcall.so.0" in run("readelf", "-d", tmp_path / "build/app").stdout) == is_shared
 
 
 def test_linking_protect_through_fetch_content_cures_halide(cures_halide, tmp_path):
@@ -68,8 +77,14 @@ def test_archive_has_the_command(archive, halide, drivers):
     assert run(archive / "bin/lastcall", "run", "--", halide / "program", env=drivers | NO_RUST).stdout == "42\n"
 
 
+def test_archive_protects_an_environment(archive, halide, drivers, tmp_path):
+    # LD_PRELOAD cannot hold the space in the archive's path.
+    shutil.copytree(archive, tmp_path / "tools")
+    assert shell(f'eval "$(tools/bin/lastcall env)"; {halide}/program', cwd=tmp_path, env=drivers).stdout == "42\n"
+
+
 def test_archive_needs_no_glibc_after_2_28(archive):
-    symbols = run("objdump", "-T", archive / "bin/lastcall", archive / "lib/liblastcall.so.0").stdout
+    symbols = run("objdump", "-T", archive / "bin/lastcall", *archive.glob("lib/*.so")).stdout
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 28
 
 
@@ -81,7 +96,7 @@ def test_pkg_config_lines_of_the_manual(example, tmp_path):
         if line.startswith("cc "):
             setup = "".join(it for it in lines if not it.startswith("cc "))
             shell(f"{setup}{line}./a.out", cwd=tmp_path, env=NO_RUST | {"HOME": tmp_path})
-            assert ("protect_first" in run("nm", tmp_path / "a.out").stdout) == ("lastcall-protect" in line)
+            assert (b"protect_first" in (tmp_path / "a.out").read_bytes()) == ("lastcall-protect" in line)
 
 
 def build_and_run(compiler, source, archive, *options, **how):

@@ -2,8 +2,8 @@
 
 from user import examples
 
-TRIED = [("c",), ("cpp",), ("cmake",), ("python",), ("rust",)]
-TRIED += [("sh", start) for start in ("cargo add", "cmake -B", "pip install git+", "tar ")]
+TRIED = [("c",), ("cpp",), ("cmake",), ("dockerfile",), ("python",), ("rust",)]
+TRIED += [("sh", start) for start in ("cargo add", "cmake -B", "eval ", "pip install git+", "tar ")]
 
 
 def test_every_example_is_of_a_kind_that_a_test_runs():

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import signal
 import sys
 
@@ -66,9 +67,22 @@ def test_command_cures_and_checks_halide(wheel, halide, drivers, command, tmp_pa
     wheel.run(*command, "run", "--", "sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
 
 
+@pytest.mark.examples("sh", "eval ")
+def test_env_of_the_manual_cures_halide_and_pyopencl(wheel, halide, drivers, example):
+    assert wheel.run("sh", "-c", f"{example}{halide}/program", env=drivers).stdout == "42\n"
+    (wheel.folder / "endings.py").write_text(ENDINGS)
+    assert not wheel.run("sh", "-c", f"{example}python endings.py daemon").stderr
+
+
+@pytest.mark.examples("dockerfile")
+def test_library_is_where_the_dockerfile_says(wheel, example):
+    assert (wheel.folder / re.search(r"LD_PRELOAD=/usr/local/(\S+)", example)[1]).is_file()
+
+
 def test_module_finds_the_command_after_an_install_into_a_folder(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-index", "--target", tmp_path, the(DIST.glob("*.whl")))
     assert "lastcall" in run(sys.executable, "-m", "lastcall", "--version", env={"PYTHONPATH": tmp_path}).stdout
+    assert f"{tmp_path}/lib/" in run(tmp_path / "bin/lastcall", "env").stdout
 
 
 def test_build_without_rust_says_what_is_missing(tmp_path):

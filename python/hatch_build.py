@@ -1,4 +1,4 @@
-"""Builds the C library and, on Linux, the command with cargo, and puts them in the wheel."""
+"""Builds the C library and, on Linux, the command and the library for LD_PRELOAD with cargo, and puts them in the wheel."""
 
 import json
 import os
@@ -34,10 +34,12 @@ class CargoHook(BuildHookInterface[BuilderConfig]):
         if not shutil.which("cargo"):
             raise SystemExit("Building lastcall from source needs Rust. Install it with rustup, or install a wheel.")
         if platform().startswith("linux"):
-            built = self.build("lastcall-capi", "lastcall-check")
+            built = self.build("lastcall-capi", "lastcall-check", "lastcall-preload")
             library, name = built["liblastcall_capi.so"], "liblastcall.so.0"
             # No Python stands between a shell and the command, since it would change what the program inherits.
             build_data["shared_scripts"][built["lastcall"]] = "lastcall"
+            # `lastcall env` looks for it in ../lib.
+            build_data["shared_data"][built["liblastcall_preload.so"]] = "lib/liblastcall_preload.so"
         else:
             name = "lastcall_capi.dll"
             library = self.build("lastcall-capi")[name]

@@ -1,7 +1,7 @@
 # The targets, for the files that capi/install puts under lastcall_PREFIX.
 #
 #   lastcall::lastcall   the C library and both headers
-#   lastcall::protect    the same, and a call of lastcall_protect() before main
+#   lastcall::protect    the same, and protection before main, which by itself uses nothing of the C library
 #
 # Both are static, so there is no file to ship, unless LASTCALL_SHARED is set first. On Windows the
 # library is always a DLL, and there is no protection.
@@ -35,4 +35,4 @@ set_target_properties(lastcall::lastcall PROPERTIES INTERFACE_INCLUDE_DIRECTORIE
 add_library(lastcall::protect UNKNOWN IMPORTED)
 set_target_properties(lastcall::protect PROPERTIES
   IMPORTED_LOCATION "${lastcall_PREFIX}/lib/lastcall/protect.o"
-  INTERFACE_LINK_LIBRARIES lastcall::lastcall)
+  INTERFACE_LINK_LIBRARIES "lastcall::lastcall;pthread;dl")

@@ -114,6 +114,18 @@ fn programs_record_only_the_soname() -> Result<(), Failed> {
     Ok(())
 }
 
+fn protection_adds_less_than_a_megabyte() -> Result<(), Failed> {
+    let script = r#""$CRATE/install" optimised >/dev/null
+        export PKG_CONFIG_PATH=optimised/lib/pkgconfig
+        echo 'int main(void) { return 0; }' >empty.c
+        cc -O2 empty.c -o empty
+        cc -O2 empty.c $(pkg-config --libs lastcall-protect) -o protected
+        echo $(($(stat -c %s protected) - $(stat -c %s empty)))"#;
+    let added: u64 = installed(script)?.trim().parse()?;
+    assert!((100_000..1_000_000).contains(&added), "{added} bytes");
+    Ok(())
+}
+
 /// A leak at exit would change the status of every host that is built with a sanitizer.
 fn leak_checker_finds_nothing_at_exit() -> Result<Completion, Failed> {
     let script = "cc -fsanitize=leak threads.c.o $(pkg-config --libs lastcall) -o leak-checked
@@ -139,6 +151,7 @@ fn main() {
         Trial::test("header_matches_symbols", header_declares_exactly_the_exported_symbols),
         Trial::test("programs_of_the_release_run", programs_of_the_release_run),
         Trial::test("header_is_strict_c99_and_cpp11", header_is_strict_c99_and_cpp11),
+        Trial::test("protection_adds_less_than_a_megabyte", protection_adds_less_than_a_megabyte),
         Trial::test("programs_record_only_the_soname", programs_record_only_the_soname),
         Trial::ignorable_test(
             "leak_checker_finds_nothing_at_exit",

@@ -4,7 +4,7 @@ use clap::{Arg, Command};
 
 use crate::console::{BAD_USAGE, CLEAN, tell};
 use crate::supervise::witness;
-use crate::{check, doctor, run};
+use crate::{check, doctor, env, run};
 
 fn command() -> Command {
     Command::new("lastcall")
@@ -16,6 +16,7 @@ fn command() -> Command {
         .subcommands([
             check::command(),
             run::command(),
+            env::command(),
             Command::new("doctor")
                 .about("List the drivers and devices, and run a short exit test on each"),
             Command::new(doctor::CHILD).hide(true).arg(Arg::new("device")),
@@ -32,6 +33,7 @@ pub fn main() -> u8 {
     let outcome = match matches.subcommand() {
         Some(("check", matches)) => check::main(&check::Options::new(matches)),
         Some(("run", matches)) => run::main(matches),
+        Some(("env", _)) => env::main(),
         Some((doctor::CHILD, matches)) => {
             let done = doctor::child(matches.get_one::<String>("device").map(String::as_str));
             done.map(|()| CLEAN).map_err(|error| error.to_string())

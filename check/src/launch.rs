@@ -11,6 +11,9 @@ use std::process::Command;
 
 use crate::mode::Mode;
 
+/// What `lastcall env` puts in `LD_PRELOAD`.
+pub const PROTECTION: &str = "liblastcall_preload.so";
+
 /// A private folder that is removed on drop.
 pub fn scratch_folder() -> Result<tempfile::TempDir, String> {
     let parent = std::path::absolute(env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
@@ -29,8 +32,6 @@ pub struct Probe {
 impl Probe {
     pub fn locate() -> Result<Self, String> {
         lastcall_protect::install::check_glibc().map_err(|error| error.to_string())?;
-        let is_listable =
-            |path: &Path| !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
         let own = env::current_exe().and_then(|path| File::open(&path).map(|_| path));
         let own = own.map_err(|error| format!("cannot read this command's own file: {error}"))?;
         if is_listable(&own) {
@@ -53,14 +54,30 @@ impl Probe {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env(Mode::VARIABLE, mode.encode());
         for (name, item) in additions(self.path.as_os_str()) {
-            command.env(name, prepend(item, env::var_os(name).as_deref()));
+            let mut list = env::var_os(name);
+            if name == "LD_PRELOAD" && matches!(mode, Mode::Check { .. }) {
+                list = list.as_deref().map(without_protection);
+            }
+            command.env(name, prepend(item, list.as_deref()));
         }
         keep_sigpipe(&mut command);
         command
     }
 }
 
-/// The variables that hold lists, and what the probe at `path` needs in each.
+/// Protection of the whole environment would hide the very faults that `check` is asked to find.
+fn without_protection(preloads: &OsStr) -> OsString {
+    let items = preloads.as_bytes().split(|byte| b": ".contains(byte));
+    let others = Vec::from_iter(items.filter(|item| !item.ends_with(PROTECTION.as_bytes())));
+    OsStr::from_bytes(&others.join(&b':')).into()
+}
+
+/// Whether `LD_PRELOAD` can hold this path. It has no way to escape a character.
+pub fn is_listable(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
+}
+
+/// The variables that hold lists, and what a preloaded library at `path` needs in each.
 pub fn additions(path: &OsStr) -> [(&'static str, &OsStr); 2] {
     // AddressSanitizer otherwise refuses to start unless its library is the first loaded.
     [("LD_PRELOAD", path), ("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref())]

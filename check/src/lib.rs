@@ -22,6 +22,7 @@ mod check;
 mod cli;
 mod console;
 mod doctor;
+mod env;
 mod findings;
 mod launch;
 mod ledger;

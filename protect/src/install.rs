@@ -12,7 +12,7 @@ use crate::exit::{self, List, OBSERVER, Observer, REPORTER};
 use crate::inject::{AnyHook, Image, Redirects, loader};
 use crate::python;
 use crate::request::{self, OUTCOME};
-use crate::settings::SETTINGS;
+use crate::settings::{SETTINGS, trace};
 use crate::vendor::Census;
 
 pub use crate::request::is_protecting;
@@ -32,6 +32,13 @@ pub fn protect() -> Result<(), Error> {
         };
         loader::with_lock(install_once).map_err(forbidden)?
     })
+}
+
+/// As [`protect`], for a process that did not ask for it. Only `LASTCALL_TRACE` shows a failure.
+pub fn protect_quietly() {
+    if let Err(error) = protect() {
+        trace!("{error}");
+    }
 }
 
 /// Has this process say at exit which patterns of `LASTCALL_KEEP` matched nothing. Its children do

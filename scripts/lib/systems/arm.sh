@@ -49,6 +49,7 @@ part_command() {
     local beyond_qemu=(protect_starts_nothing protect_says_that_the_system_forbids_it background_process_is_followed
         timeout_ends_every_descendant sanitizers_work_as_before valgrind_still_finds_its_errors)
     test_without "${beyond_qemu[*]}" -p lastcall-check --test command
+    test_without address_sanitizer_still_starts -p lastcall-check --test env
 }
 
 part_pages() (

@@ -48,7 +48,7 @@ debian_glibc() {
 # make_root FOLDER: sets `root` to one with our files and that folder's libc.
 make_root() {
     root=$(mktemp -d -p "$work")
-    mkdir "$root"/{lib64,proc,tmp}
+    mkdir "$root"/{dev,lib64,proc,tmp}
     cp -L "$1"/{ld-linux-x86-64.so.2,lib{c,m}.so.6,libdl.so.2,libpthread.so.0,lib{rt,util}.so.1} "$work"/files/* "$root/lib64"
     grep -aom 1 'release version [0-9.]*[0-9]' "$root/lib64/libc.so.6"
 }
@@ -56,7 +56,7 @@ make_root() {
 # expect STATUS PATTERN [VARIABLE=VALUE] COMMAND...: runs it in the root, and matches its whole output.
 expect() {
     local output status=0
-    output=$(unshare -rm sh -c 'mount --rbind /proc "$0/proc" && exec "$@"' "$root" \
+    output=$(unshare -rm sh -c 'mount --rbind /proc "$0/proc" && mount --rbind /dev "$0/dev" && exec "$@"' "$root" \
         timeout 60 env -i LD_LIBRARY_PATH=/lib64 "$(PATH=$PATH:/usr/sbin command -v chroot)" "$root" \
         /lib64/env PATH=/lib64 "${@:3}" 2>&1) || status=$?
     if ((status != $1)) || [[ $output != $2 ]]; then

@@ -19,6 +19,8 @@ int cuInit(unsigned flags) {
     return 0;
 }
 
+int cuCtxGetCurrent(void **context) { return *context = NULL, 0; }
+
 int cuDeviceGetCount(int *count) {
     if (has_ended) abort();
     return *count = 1, 0;
