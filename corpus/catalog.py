@@ -51,7 +51,8 @@ OPENCL = [
     pyopencl("flush", may_crash=True, is_cold=True, is_quick=True),
     pyopencl("daemon", must_crash=True, is_quick=True),
     pyopencl("callback", is_quick=True),
-    pyopencl("host-memory"),
+    pyopencl("host-memory", is_quick=True),
+    pyopencl("waiting", finds="in-flight-at-exit"),
     pyopencl("processes"),
     Program(
         "pyopencl-tests",

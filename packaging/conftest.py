@@ -44,7 +44,7 @@ def halide(tmp_path_factory, drivers):
     """A folder with `main.cpp`, a Halide program that knows nothing of lastcall, and its crashing build `program`."""
     folder = tmp_path_factory.mktemp("halide")
     opencl = CLONE / "corpus/opencl"
-    headers = run(PROGRAMS / "bin/python3", opencl / "halide_pipeline.py", folder).stdout.strip()
+    headers = run(PROGRAMS / "bin/python3", opencl / "halide_pipeline.py", "host-opencl", cwd=folder).stdout.strip()
     lines = (opencl / "halide_main.cpp").read_text().splitlines(keepends=True)
     (folder / "main.cpp").write_text("".join(line for line in lines if "protect" not in line))
     flags = ["-std=c++17", f"-I{headers}", f"-I{folder}"]

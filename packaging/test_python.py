@@ -53,10 +53,8 @@ def test_install_from_git_does_too(from_git, ending):
     assert not end(from_git, ONE_LINE + ENDINGS, ending).stderr
 
 
-def test_protect_warns_if_it_comes_too_late(wheel):
-    script = "import lastcall, pyopencl; pyopencl.create_some_context(); print(lastcall.protect())"
-    ended = wheel.run("python", "-c", script)
-    assert ended.stdout == "False\n" and "ProtectWarning" in ended.stderr and "OpenCL" in ended.stderr
+def test_the_line_also_works_as_the_last(wheel):
+    assert not end(wheel, ENDINGS + ONE_LINE, "daemon").stderr
 
 
 @pytest.mark.parametrize("command", [["lastcall"], ["python", "-m", "lastcall"]], ids=["command", "module"])

@@ -34,6 +34,16 @@ def flush() -> object:
     return queue, out
 
 
+def waiting() -> object:
+    """A kernel waits for an event that never comes."""
+    queue, program = start()
+    out = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, 4096)
+    never = cl.UserEvent(queue.context)
+    program.wave(queue, (1024,), None, out, wait_for=[never])
+    queue.flush()
+    return queue, out, never
+
+
 def daemon() -> None:
     first_queue, program = start()
     busy = threading.Semaphore(0)
