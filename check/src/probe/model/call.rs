@@ -110,6 +110,12 @@ impl Call<'_> {
         self.position(role).map(|index| self.args[index])
     }
 
+    /// The queue or stream that the call adds work to.
+    #[inline]
+    pub fn queue(&self) -> Option<usize> {
+        self.signature.queue.map(|index| self.args[index])
+    }
+
     /// The word that the argument of this name points to, unless that is null.
     #[inline]
     pub fn pointee(&self, name: &str) -> Option<usize> {

@@ -73,6 +73,8 @@ pub struct Signature {
     pub returns: Returns,
     /// The place of the parameter that is a callback, and what kind that is.
     pub callback: Option<(usize, Callback)>,
+    /// The place of the parameter that is the queue which the call adds work to.
+    pub queue: Option<usize>,
     /// Whether any parameter is an object or an address, and so can be a dead one.
     pub takes_objects: bool,
 }
@@ -84,6 +86,7 @@ impl Signature {
             Arg::Callback(callback) => Some((index, callback)),
             _ => None,
         });
+        let queue = parameters.iter().position(|(_, role)| matches!(role, Arg::Work(_)));
         let takes_objects = parameters.iter().any(|(_, role)| {
             matches!(role, Arg::Handle(_) | Arg::Handles(_) | Arg::Work(_) | Arg::Address(_))
         });
@@ -97,6 +100,7 @@ impl Signature {
             parameters,
             returns,
             callback,
+            queue,
             takes_objects,
         }
     }

@@ -13,7 +13,7 @@ use crate::probe::thunk::Caller;
 use lastcall_protect::inject::{Image, lock};
 
 use super::fingerprint::QuickMap;
-use super::unwind::{Return, Trace};
+use super::unwind::{Mark, Return, Trace};
 use crate::ledger::{FRAMES, Frame, Ledger};
 
 const MOST_SHORTCUTS: usize = 8192;
@@ -29,7 +29,7 @@ struct Known {
 }
 
 struct Shortcut {
-    returns: Box<[Return]>,
+    marks: Box<[Mark]>,
     row: u32,
 }
 
@@ -38,18 +38,21 @@ impl Stacks {
     /// that is known.
     pub fn capture(&self, ledger: &Ledger, key: Caller) -> u32 {
         // SAFETY: the key matches the innermost frame, and `all` stops at the first that differs.
-        let matches =
-            |returns: &[Return]| returns.iter().all(|frame| unsafe { frame.is_in_place() });
+        let matches = |marks: &[Mark]| marks.iter().all(|mark| unsafe { mark.is_in_place() });
         let mut known = lock(&self.0);
         if let Some(candidates) = known.shortcuts.get_mut(&key)
-            && let Some(index) = candidates.iter().position(|it| matches(&it.returns))
+            && let Some(index) = candidates.iter().position(|it| matches(&it.marks))
         {
             // Those that are in use stay in front of those that once were.
             candidates.swap(index, index / 2);
             return candidates[index / 2].row;
         }
         drop(known);
+        self.unwind(ledger, key, matches)
+    }
 
+    #[cold]
+    fn unwind(&self, ledger: &Ledger, key: Caller, matches: impl Fn(&[Mark]) -> bool) -> u32 {
         let trace = Trace::take(|frame| frame.stack >= key.stack);
         let frames = locate_trace(trace.returns(), ledger);
         let mut known = lock(&self.0);
@@ -57,16 +60,13 @@ impl Stacks {
         if row != 0 {
             known.rows.insert(frames, row);
         }
-        if key != Caller::default() && matches(trace.returns()) {
+        let marks: Option<Box<_>> = trace.returns().iter().map(Return::mark).collect();
+        if let Some(marks) = marks.filter(|marks| key != Caller::default() && matches(marks)) {
             known.shortcut_count += 1;
             if known.shortcut_count > MOST_SHORTCUTS {
                 (known.shortcuts, known.shortcut_count) = (QuickMap::default(), 1);
             }
-            known
-                .shortcuts
-                .entry(key)
-                .or_default()
-                .push(Shortcut { returns: trace.returns().into(), row });
+            known.shortcuts.entry(key).or_default().push(Shortcut { marks, row });
         }
         row
     }

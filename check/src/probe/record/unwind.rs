@@ -49,13 +49,26 @@ pub struct Return {
 }
 
 impl Return {
+    /// How to see later that a stack has this frame, if that can be seen.
+    pub fn mark(&self) -> Option<Mark> {
+        Some(Mark { place: self.place.filter(|_| !self.interrupted)?, address: self.address })
+    }
+}
+
+/// The part of a [`Return`] that is compared at each call.
+pub struct Mark {
+    place: usize,
+    address: usize,
+}
+
+impl Mark {
     /// # Safety
     ///
     /// The frames inside this one must be in place on the current stack.
+    #[inline]
     pub unsafe fn is_in_place(&self) -> bool {
-        let Some(place) = self.place.filter(|_| !self.interrupted) else { return false };
         // SAFETY: those frames fix where this one's return address lies.
-        unsigned(unsafe { ptr::read_volatile(place as *const usize) }) == self.address
+        unsigned(unsafe { ptr::read_volatile(self.place as *const usize) }) == self.address
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{signals, thread_locals};
-use crate::ledger::{Fault, Site};
+use crate::ledger::{Fault, Site, ThreadRow};
 use crate::probe::model::objects::{Dead, Witness};
-use crate::probe::model::{Arg, Call, Effect, Model, Thread};
-use crate::probe::record::Recorder;
+use crate::probe::model::{Api, Arg, Call, Effect, Model, Thread};
+use crate::probe::record::{Recorder, process};
 use crate::probe::threads;
 
 static HAS_CALLED: AtomicBool = AtomicBool::new(false);
@@ -20,6 +20,41 @@ pub fn record_failures() {
 
 /// Records a call of the program's, and passes it on unless it names a dead object.
 pub fn call(model: &'static dyn Model, call: &mut Call<'_>, thread: &Thread) -> usize {
+    // The CUDA runtime makes several such calls for each launch, so each nanosecond here shows.
+    if matches!(call.effect(), Effect::Query)
+        && !call.signature.takes_objects
+        && is_ordinary_time(call, thread)
+        && !WANTS_FAILURES.load(Relaxed)
+        && let Some((recorder, row)) = Recorder::existing().zip(thread.row.get())
+    {
+        recorder.name_function(call.number, call.name());
+        recorder.note_call(row, Site { function: call.number, stack: 0, origin: 0 });
+        return inside(row, call.api(), || call.pass_on());
+    }
+    judge(model, call, thread)
+}
+
+/// Whether no call at all could be untimely.
+#[inline]
+fn is_ordinary_time(call: &Call<'_>, thread: &Thread) -> bool {
+    !process::is_exiting()
+        && !call.api().is_inherited.get()
+        && !thread.works_for_driver()
+        && thread.locals_gone.get().is_none()
+}
+
+/// Shows in the thread's row that it is in a call of `api`, while `f` runs.
+#[inline]
+fn inside<R>(row: &ThreadRow, api: &Api, f: impl FnOnce() -> R) -> R {
+    let outer = row.inside.load(Relaxed);
+    row.inside.store(api.id(), Relaxed);
+    let result = f();
+    row.inside.store(outer, Relaxed);
+    result
+}
+
+#[inline(never)]
+fn judge(model: &'static dyn Model, call: &mut Call<'_>, thread: &Thread) -> usize {
     let Some(recorder) = Recorder::get() else { return model.forward(call, None) };
     if !HAS_CALLED.load(Relaxed) && !HAS_CALLED.swap(true, Relaxed) {
         signals::install_handlers();
@@ -39,18 +74,12 @@ pub fn call(model: &'static dyn Model, call: &mut Call<'_>, thread: &Thread) -> 
         record_untimely(recorder, fault, call, site);
     }
 
-    let outer = row.inside.load(Relaxed);
-    row.inside.store(api.id(), Relaxed);
     let is_timely = untimely.is_none() && !api.is_ending.get();
     let witness = Witness { recorder, site, thread: row.id.load(Relaxed), is_timely };
-    let is_plain = call.effect() == Effect::Query && !call.signature.takes_objects;
-    let outcome = if is_plain || api.is_inherited.get() {
-        Ok(call.pass_on())
-    } else {
-        admit(model, call, thread, witness).map(|()| forward(model, call, witness))
-    };
-    row.inside.store(outer, Relaxed);
-
+    let outcome = inside(row, api, || match api.is_inherited.get() {
+        true => Ok(call.pass_on()),
+        false => admit(model, call, thread, witness).map(|()| forward(model, call, witness)),
+    });
     match outcome {
         Ok(result) => {
             if is_timely
@@ -112,8 +141,8 @@ fn admit(
     model.check_arguments(call)?;
     let lent = thread.callback.get().map(|callback| callback.lent);
     let mut objects = call.api().objects();
-    for (kind, handle) in call.handles() {
-        let Some(object) = objects.dead(kind, handle) else { continue };
+    call.handles().try_for_each(|(kind, handle)| {
+        let Some(object) = objects.dead(kind, handle) else { return Ok(()) };
         if effect == Effect::Release(kind) {
             return Err(Dead::new(Fault::ReleasedTwice, object));
         } else if Some(handle) != lent {
@@ -121,7 +150,8 @@ fn admit(
         } else if effect == Effect::Retain(kind) {
             objects.forget(kind, handle);
         }
-    }
+        Ok(())
+    })?;
     match effect {
         Effect::Retain(kind) => objects.retain(kind, call.args[0]),
         Effect::Release(kind) => {

@@ -3,7 +3,8 @@
 mod pictures;
 
 use super::wording::{
-    Report, escape, finding_lines, main_frame, places, short_frame_text, source_line, story_title, summary,
+    Report, escape, finding_lines, main_frame, places, short_frame_text, source_line, story_title,
+    summary,
 };
 use crate::findings::{Finding, Story};
 
@@ -57,7 +58,8 @@ fn finding(report: &Report<'_>, finding: &Finding, is_open: bool) -> String {
             escape(&source)
         )
     });
-    let unlined = || Some(format!("<span class=\"place\">{}</span>", escape(places(finding).first()?)));
+    let unlined =
+        || Some(format!("<span class=\"place\">{}</span>", escape(places(finding).first()?)));
     format!(
         "<details class=\"finding {}\"{}><summary>{}{}</summary><pre>{}</pre></details>\n",
         finding.rule().name(),

@@ -89,6 +89,14 @@ def probe_time(bench: Bench) -> None:
     bench.launch_time("an empty driver", [bench.scenarios("cuda", library)], {})
 
 
+def crowds(bench: Bench) -> None:
+    """Times the same calls beside few, many and very many objects that are alive or commands that wait."""
+    program = bench.build("crowds", "c++", "-O2", HERE / "crowds.cpp", "-l:libOpenCL.so.1")
+    for crowd in ["alive", "pending"]:
+        for size in [100, 10_000, 100_000]:
+            bench.launch_time(f"{size} {crowd}", [program, crowd, str(size)], bench.icd(ICDS[-1]))
+
+
 def cuda_time(bench: Bench) -> None:
     driver = ctypes.CDLL("libcuda.so.1")
     # The handle points to glibc's `link_map`, which begins with the library's base.
@@ -109,6 +117,7 @@ def from_python(module: str, icd: str | None = None) -> tuple[Callable[[Bench], 
 PARTS: dict[str, tuple[Callable[[Bench], None], bool]] = {
     "probe-time": (probe_time, True),
     "opencl-time": (opencl_time, True),
+    "crowds": (crowds, True),
     "cuda-time": (cuda_time, HAS_GPU and bool(shutil.which("nvcc"))),
     "pyopencl-time": from_python("pyopencl", ICDS[0]),
     "cupy-time": from_python("cupy"),

@@ -73,7 +73,7 @@ pub fn stream_of(call: &Call<'_>) -> Option<usize> {
     const CONFIG_STREAM: usize = 4;
     match call.name() {
         "cuLaunchKernelEx" => call.array("config", CONFIG_STREAM + 1).last().copied(),
-        _ => call.find(Arg::Work(&STREAM)),
+        _ => call.queue(),
     }
 }
 

@@ -50,8 +50,9 @@ fn check_launch(call: &Call<'_>) -> Result<(), Dead> {
             None => Ok(()),
         };
     };
+    let arguments = wide.last().map_or(&[][..], |last| call.array("arguments", last + 1));
     let value = |&index: &usize| {
-        let pointer = *call.array("arguments", index + 1).last().filter(|&&it| it != 0)?;
+        let pointer = *arguments.get(index).filter(|&&pointer| pointer != 0)?;
         // SAFETY: the driver reads the same eight bytes as this parameter.
         Some(unsafe { (pointer as *const usize).read_unaligned() })
     };

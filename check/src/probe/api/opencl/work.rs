@@ -15,9 +15,7 @@ use lastcall_protect::inject::lock;
 use super::events::{self, Event};
 use super::kinds::{API, QUEUE};
 use super::rows::EVENT_OUT;
-use crate::probe::model::{
-    Arg, BlockingCall, Call, Effect, Note, Unfinished, own_call, poll_until,
-};
+use crate::probe::model::{BlockingCall, Call, Effect, Note, Unfinished, own_call, poll_until};
 
 static QUEUES: Mutex<BTreeMap<usize, Queue>> = Mutex::new(BTreeMap::new());
 /// The drain is flushing. Oclgrind runs the work there and then, and allows one thread at a time.
@@ -43,7 +41,7 @@ fn with_queue<T>(handle: usize, f: impl FnOnce(&mut Queue) -> T) -> Option<T> {
 
 pub fn forward(call: &mut Call<'_>, note: Option<Note>) -> usize {
     FLUSHING.wait_out();
-    if let Some(queue) = call.find(Arg::Work(&QUEUE)) {
+    if let Some(queue) = call.queue() {
         return enqueue(call, queue, note);
     }
     match call.name() {
