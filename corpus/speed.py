@@ -34,7 +34,17 @@ def from_python(module: str) -> Program:
     return Program(f"speed-{module}", ["python3", f"{HERE}/speed/launches.py", module], "cuda", calls_protect=True)
 
 
-TIMED = [*map(from_cpp, ["pocl", "nvidia-opencl", "runtime"]), *map(from_python, ["torch", "cupy"])]
+def beside_crowd(crowd: str, size: int) -> Program:
+    """Its time under `check` should not depend on the size."""
+    build = 'c++ -std=c++17 -O2 "$CORPUS/speed/crowds.cpp" -l:libOpenCL.so.1 -o program'
+    return Program(f"speed-{size}-{crowd}", ["./program", crowd, str(size)], "pocl", build, home="crowds")
+
+
+TIMED = [
+    *map(from_cpp, ["pocl", "nvidia-opencl", "runtime"]),
+    *map(from_python, ["torch", "cupy"]),
+    *(beside_crowd(crowd, size) for crowd in ["alive", "pending"] for size in [100, 10_000, 100_000]),
+]
 
 
 def time_once(program: Program, runner: Runner, way: str) -> Times:

@@ -17,6 +17,8 @@ pub struct Findings {
     suppressed: HashSet<Identity>,
     pub runs: u32,
     pub calls: u64,
+    /// Whether a process has used Vulkan or OpenGL, whose calls are not followed.
+    pub has_graphics: bool,
     pub is_incomplete: bool,
     pub unseen: Vec<String>,
     /// Those of the first run that had the most findings, with the worst finding's process first.
@@ -37,6 +39,7 @@ impl Findings {
     ) -> usize {
         self.runs += 1;
         self.calls = self.calls.saturating_add(verdict.calls);
+        self.has_graphics |= verdict.has_graphics;
         self.is_incomplete |= verdict.is_incomplete;
         self.unseen.extend(verdict.unseen);
         let of_run = self.fold(verdict.findings, is_suppressed);
@@ -135,7 +138,7 @@ impl Findings {
     }
 
     pub fn saw_no_gpu(&self) -> bool {
-        self.calls == 0 && self.all.is_empty() && self.unseen.is_empty()
+        self.calls == 0 && !self.has_graphics && self.all.is_empty() && self.unseen.is_empty()
     }
 
     pub fn suppressed(&self) -> usize {

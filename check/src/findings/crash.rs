@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::finding::{Cause, Finding, LastCalls, Moment, Thread};
+use super::late_use;
 use super::resolve::Resolver;
 use super::stack::Role;
 use crate::ledger::{Ledger, Phase, Rule, Site, Snapshot, Tally};
@@ -22,6 +23,7 @@ pub fn read(resolver: &mut Resolver<'_>, signal: i32, faults: &Faults<'_>) -> Fi
     let stack = snapshot.map(|snapshot| resolver.snapshot(Role::Crashed, snapshot));
     finding.stacks.extend(stack.filter(|stack| !stack.frames.is_empty()));
     add_calls(resolver, &mut finding, id, faults);
+    late_use::explain(resolver, &mut finding, signal, |id| thread(ledger, id, None));
 
     if snapshot.is_some_and(|snapshot| snapshot.is_ended_by_python.load(Relaxed) != 0) {
         finding.is_in_daemon = true;

@@ -79,6 +79,25 @@ pub struct Thread {
     pub started_by: Option<String>,
 }
 
+/// A GPU library had begun to shut down when a process crashed.
+pub struct LateUse {
+    /// The library that is to blame, or with no `used`, all that may be.
+    pub ended: Vec<GpuLibrary>,
+    /// The one that a thread was in. After an abort that is unknown.
+    pub used: Option<GpuLibrary>,
+    /// That thread, unless no code of the program's was seen to call the library.
+    pub user: Option<Thread>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct GpuLibrary {
+    pub path: String,
+    /// Such as "the CUDA runtime".
+    pub part_of: String,
+    /// Whether `path` is a file of the program's, with the library linked in.
+    pub is_linked_in: bool,
+}
+
 /// Where a process and its threads were at the time limit.
 pub struct Hang {
     pub standstill: Standstill,
@@ -131,6 +150,7 @@ pub struct Finding {
     pub thread: Option<Thread>,
     /// Whether a crash came as Python was ending a daemon thread.
     pub is_in_daemon: bool,
+    pub late_use: Option<LateUse>,
     pub hang: Option<Hang>,
     /// The driver's code for a failed call.
     pub code: Option<i32>,
@@ -186,6 +206,7 @@ impl Finding {
             is_curable: false,
             thread: None,
             is_in_daemon: false,
+            late_use: None,
             hang: None,
             code: None,
             culprit: None,

@@ -7,6 +7,7 @@ mod collection;
 mod crash;
 mod finding;
 mod hang;
+mod late_use;
 mod location;
 pub mod names;
 mod outcome;
@@ -22,8 +23,8 @@ pub mod verdict;
 
 pub use self::collection::Findings;
 pub use self::finding::{
-    Cause, Finding, Hang, LastCalls, Leak, Moment, ObjectKind, Process, Standstill, Thread,
-    ThreadGroup,
+    Cause, Finding, GpuLibrary, Hang, LastCalls, LateUse, Leak, Moment, ObjectKind, Process,
+    Standstill, Thread, ThreadGroup,
 };
 pub use self::location::{Location, Owner};
 pub use self::outcome::{LiveProcess, LiveThread, Outcome};

@@ -44,6 +44,7 @@ const INSTALLED_STARTS: &[&str] = &[
     "/usr/local/lib",
     "/usr/local/include/",
     "/usr/local/cuda",
+    "/usr/local/nvidia",
     "/lib",
     "<",
 ];

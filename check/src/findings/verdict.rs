@@ -21,6 +21,8 @@ pub struct Verdict {
     /// One for each process, oldest first, if they were asked for.
     pub stories: Vec<Story>,
     pub calls: u64,
+    /// Whether a process has used Vulkan or OpenGL.
+    pub has_graphics: bool,
     /// Whether a ledger had no room for something.
     pub is_incomplete: bool,
     /// A sentence for each process that could not be checked.
@@ -29,7 +31,7 @@ pub struct Verdict {
 
 /// Whether a process is one that `check` is about, and not a helper such as a shell or a compiler.
 fn is_of_interest(ledger: &Ledger) -> bool {
-    ledger.calls() > 0 || ledger.phase() != Phase::Running
+    ledger.calls() > 0 || ledger.has_graphics.load(Relaxed) != 0 || ledger.phase() != Phase::Running
 }
 
 pub fn of_run(
@@ -83,6 +85,7 @@ pub fn of_run(
         verdict.findings.extend(death);
         verdict.findings.extend(faults.into_iter().map(|(_, finding)| finding));
         verdict.calls = verdict.calls.saturating_add(ledger.calls());
+        verdict.has_graphics |= ledger.has_graphics.load(Relaxed) != 0;
         verdict.is_incomplete |= ledger.overflowed.load(Relaxed) != 0;
     }
 

@@ -1,6 +1,5 @@
 //! What a ledger holds. A field that is called a text is a row of [`Ledger::texts`], or zero.
 
-use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -14,13 +13,6 @@ pub const FRAMES: usize = 64;
 pub const PYTHON_FRAMES: usize = 64;
 pub const EVENTS: usize = 16384;
 pub const RECENT_CALLS: usize = 4;
-
-/// The signals of a crash, whose handlers the probe stays in front of. The command borrows the first
-/// of them that a thread does not block, to ask it for a [`Snapshot`].
-pub const SNAPSHOT_SIGNALS: [c_int; 6] =
-    [libc::SIGTRAP, libc::SIGILL, libc::SIGFPE, libc::SIGBUS, libc::SIGSEGV, libc::SIGABRT];
-/// The value that such a signal is queued with. The thread answers, and never runs again.
-pub const SNAPSHOT_REQUEST: usize = usize::from_le_bytes(*b"lastcall");
 
 pub type FilePath = Text<1024>;
 /// Packed `Frame`s, innermost first, up to the first zero.
@@ -45,6 +37,8 @@ pub struct Ledger {
     /// One more than the process's MPI rank.
     pub rank: AtomicU32,
     pub has_python: AtomicU32,
+    /// Set if a driver of Vulkan or OpenGL was loaded, whose calls are not followed.
+    pub has_graphics: AtomicU32,
     /// Set when `events` had no room.
     pub lost_events: AtomicU32,
     pub program: FilePath,
@@ -56,6 +50,7 @@ pub struct Ledger {
     pub snapshots: Table<Snapshot, 4096>,
     /// The threads that Python waits for before it ends, as of the main thread's snapshot.
     pub awaited_threads: Table<AtomicU32, 4096>,
+    pub gpu_libraries: Table<GpuLibrary, 1024>,
     pub images: Table<FilePath, 2048>,
     pub stacks: Table<Stack, 65536>,
     pub origins: Table<Origin, { 1 << 17 }>,
@@ -104,6 +99,20 @@ pub struct Snapshot {
     /// A row of [`Ledger::origins`].
     pub origin: AtomicU32,
     pub is_complete: AtomicU32,
+}
+
+/// A library of a GPU vendor's. They are listed once the first begins to shut down.
+#[repr(C)]
+pub struct GpuLibrary {
+    /// A row of [`Ledger::images`].
+    pub image: AtomicU32,
+    /// The text of what it is part of, such as "the CUDA runtime".
+    pub part_of: AtomicU32,
+    /// Set if the image is the program's, with the library linked in.
+    pub is_linked_in: AtomicU32,
+    /// Set if it is behind an API whose calls are followed.
+    pub is_followed: AtomicU32,
+    pub has_ended: AtomicU32,
 }
 
 /// How often one fault happened at one place. For a leak, how many objects made there are alive.
@@ -215,6 +224,7 @@ impl Ledger {
             && self.threads.reserve_length()
             && self.snapshots.reserve_length()
             && self.awaited_threads.reserve_length()
+            && self.gpu_libraries.reserve_length()
             && self.images.reserve_length()
             && self.stacks.reserve_length()
             && self.origins.reserve_length()

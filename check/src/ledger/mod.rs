@@ -11,13 +11,15 @@
 mod layout;
 mod mapping;
 mod packed;
+mod request;
 mod table;
 mod terms;
 
 pub use self::layout::{
-    EVENTS, Event, FRAMES, FUNCTIONS, Ledger, Origin, PYTHON_FRAMES, RECENT_CALLS,
-    SNAPSHOT_REQUEST, SNAPSHOT_SIGNALS, Snapshot, Tally, ThreadRow,
+    EVENTS, Event, FRAMES, FUNCTIONS, GpuLibrary, Ledger, Origin, PYTHON_FRAMES, RECENT_CALLS,
+    Snapshot, Tally, ThreadRow,
 };
 pub use self::mapping::Mapping;
 pub use self::packed::{Frame, PythonFrame, Site};
+pub use self::request::{SNAPSHOT_SIGNALS, is_snapshot_request, request_snapshot};
 pub use self::terms::{Fault, Happening, Phase, Rule, Wait};

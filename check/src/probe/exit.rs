@@ -72,12 +72,15 @@ impl Observer for Watcher {
         if let Some(api) = api.filter(|_| !exit::is_unloading()) {
             ending::driver_handlers_begin(api);
         }
+        if let Some(vendor) = vendor {
+            ending::vendor_handler_begins(handler.registrant(), vendor);
+        }
         let outer = ending::handler_begins(ExitHandler {
             function: handler.function as usize,
             argument: handler.argument,
             image: handler.image,
             caller: handler.caller,
-            vendor: api.map(|api| api.name).or(vendor.map(|vendor| vendor.name)),
+            vendor: vendor.map(|vendor| vendor.name).or(api.map(|api| api.name)),
         });
         run();
         ending::handler_ended(outer);

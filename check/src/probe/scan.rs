@@ -11,6 +11,11 @@ use lastcall_protect::inject::{Image, Redirects};
 
 use super::api;
 use super::model::{Api, Front, Model, Name, Thread, functions, libraries};
+use super::record::file;
+
+/// A driver of Vulkan, EGL or GLX exports one of these. Its loader loads it when it is first used.
+const GRAPHICS_DRIVER_EXPORTS: [&str; 3] =
+    ["vk_icdGetInstanceProcAddr", "__egl_Main", "__glx_Main"];
 
 /// The identities of the images that the last scan saw.
 static KNOWN: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
@@ -66,6 +71,11 @@ fn adopt(
     loaded_by: Option<&'static Api>,
     redirects: &mut Redirects,
 ) -> io::Result<()> {
+    if GRAPHICS_DRIVER_EXPORTS.iter().any(|name| image.defines(name))
+        && let Ok(ledger) = file::get_or_create()
+    {
+        ledger.has_graphics.store(1, Relaxed);
+    }
     let add = |api, front| libraries::add(image.extent(), identity(image), api, front);
     let is_vendors = || libraries::vendor_of(image.extent().start).is_some();
     let front = api::MODELS.iter().find_map(|&model| Some((model, model.front(image)?)));

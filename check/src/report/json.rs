@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::wording::{Report, cure, leak_name, message, role_name};
 use crate::findings::{
-    Finding, Findings, LastCalls, Location, Process, Stack, Standstill, Thread, ThreadGroup,
+    Finding, Findings, GpuLibrary, LastCalls, Location, Process, Stack, Standstill, Thread,
+    ThreadGroup,
 };
 use crate::ledger::{Phase, Wait};
 
@@ -42,6 +43,8 @@ fn finding(findings: &Findings, finding: &Finding) -> Value {
         Phase::DriverHandlers => "vendor-handlers",
         Phase::ElfDestructors | Phase::Finished => "elf-destructors",
     });
+    let ended = finding.late_use.iter().flat_map(|late_use| &late_use.ended);
+    let library = |it: &GpuLibrary| json!({ "library": it.path, "part_of": it.part_of });
     let hang = finding.hang.as_ref().map(|hang| {
         let place = match hang.standstill {
             Standstill::InMain => "main",
@@ -70,6 +73,7 @@ fn finding(findings: &Findings, finding: &Finding) -> Value {
         "phase": phase,
         "python_ending": moment.map(|moment| moment.is_python_ending),
         "thread": finding.thread.as_ref().map(thread),
+        "ended_libraries": ended.map(library).collect::<Value>(),
         "hang": hang,
         "caused_by": findings.place_of_culprit(finding),
         "last_calls": finding.last_calls.iter().map(last_calls).collect::<Value>(),

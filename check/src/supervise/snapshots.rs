@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::findings::{LiveProcess, LiveThread};
-use crate::ledger::{Mapping, SNAPSHOT_REQUEST, SNAPSHOT_SIGNALS};
+use crate::ledger::{Mapping, SNAPSHOT_SIGNALS, request_snapshot};
 
 /// How long the threads of one round get to answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -39,30 +39,9 @@ pub fn take(folder: &Path, processes: &[LiveProcess]) {
     }
 }
 
-/// Returns whether a request was sent.
+/// Returns whether a request was sent, with the first signal that the thread does not block.
 fn ask(process: u32, thread: &LiveThread) -> bool {
-    /// The kernel's `siginfo_t` for a signal that is queued with a value.
-    #[repr(C)]
-    struct Queued {
-        signal: c_int,
-        error: c_int,
-        code: c_int,
-        padding: c_int,
-        sender: [u32; 2],
-        value: usize,
-        rest: [usize; 12],
-    }
     let is_handled = |signal: &c_int| thread.handled_signals >> (signal - 1) & 1 != 0;
-    let Some(signal) = SNAPSHOT_SIGNALS.into_iter().find(is_handled) else { return false };
-    let info = Queued {
-        signal,
-        error: 0,
-        code: libc::SI_QUEUE,
-        padding: 0,
-        sender: [std::process::id(), 0],
-        value: SNAPSHOT_REQUEST,
-        rest: [0; _],
-    };
-    // SAFETY: the structure has the layout and the 128 bytes that the kernel reads.
-    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread.id, signal, &info) == 0 }
+    let signal = SNAPSHOT_SIGNALS.into_iter().find(is_handled);
+    signal.is_some_and(|signal| request_snapshot(process, thread.id, signal))
 }

@@ -38,7 +38,7 @@ fn timeline_has_handlers_calls_and_the_crash_in_order(driver: &Driver) {
             "lastcall: the exit of process",
             "exit begins",
             "the driver begins to shut down",
-            "of libcuda.so.1, which is part of CUDA",
+            "of libcuda.so.1, which is part of the CUDA driver",
             "of static_owner: the destructor of field",
             "late-call: cudaFree at field (static_owner.cpp:",
             "killed by SIGABRT",

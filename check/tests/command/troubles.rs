@@ -24,6 +24,8 @@ pub fn trials() -> Vec<Trial> {
             crash_while_python_ends_has_its_phase_and_thread,
             signal_is_a_crash_only_if_the_child_dies_of_it,
             helper_that_aborts_on_purpose_is_no_finding,
+            late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures,
+            vulkan_program_that_ends_well_passes_with_a_note,
             drivers_function_is_found_in_the_driver,
             running_out_of_thunks_fails_the_check,
         ],
@@ -165,6 +167,36 @@ fn signal_is_a_crash_only_if_the_child_dies_of_it(driver: &Driver) {
 fn helper_that_aborts_on_purpose_is_no_finding(driver: &Driver) {
     let program = ["sh", "-c", "\"$0\" calls_null; true", &troubles()];
     check_with(lastcall(driver), &["--allow-no-gpu"], &program).assert_clean();
+}
+
+fn with_small_vulkan(case: &str) -> [String; 3] {
+    let driver = compile("c++", "small_vulkan.cpp", "libsmall_vulkan.so", &["-shared", "-fPIC"]);
+    [troubles(), case.into(), driver]
+}
+
+fn late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures(driver: &Driver) {
+    let library = "libsmall_vulkan.so (Vulkan)";
+    for (case, opening, is_cured) in [
+        ("uses_the_driver_late", ["the destructor of session used", library], true),
+        ("aborts_on_a_late_error", ["the destructor of session aborted after", library], true),
+        ("leaves_a_worker_in_the_driver", ["compiling_worker (", library], true),
+        ("has_a_late_bug_of_its_own", ["at fault (", "in the destructor of session"], false),
+    ] {
+        let program = with_small_vulkan(case);
+        assert!(!Way::Alone.run(driver, &program).success(), "{case}");
+        assert_eq!(Way::Run.run(driver, &program).success(), is_cured, "{case}");
+        let checked = check_with(lastcall(driver), &[], &program);
+        checked.assert_opens_with(&opening);
+        let crash = checked.only("crash");
+        assert_eq!(crash["cure"].as_str().unwrap().contains("lastcall run"), is_cured, "{checked}");
+        assert_eq!(crash["ended_libraries"][0]["part_of"] == "Vulkan", is_cured, "{checked}");
+    }
+}
+
+fn vulkan_program_that_ends_well_passes_with_a_note(driver: &Driver) {
+    let checked = check_with(lastcall(driver), &[], &with_small_vulkan("uses_the_driver_in_time"));
+    checked.assert_clean();
+    assert!(checked.finished.stderr.contains("checked only for a crash or a hang"), "{checked}");
 }
 
 fn drivers_function_is_found_in_the_driver(driver: &Driver) {

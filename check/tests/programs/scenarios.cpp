@@ -396,18 +396,6 @@ SCENARIO(prints_peak_memory) {
         if (word == "VmHWM:" && status >> word) say("kib", std::stol(word));
 }
 
-SCENARIO(prints_launch_time) {
-    start();
-    auto began = std::chrono::steady_clock::now();
-    for (long round = 1; round <= count; round++) {
-        MUST(bind(buffer));
-        MUST(launch());
-        if (round % 1000 == 0) MUST(finish());
-    }
-    say("ns", (std::chrono::steady_clock::now() - began) / std::chrono::nanoseconds(count));
-    stop();
-}
-
 int main(int argc, char **argv) {
     protect_if_asked();
     MUST(argc < 2 || !scenarios.count(argv[1]));

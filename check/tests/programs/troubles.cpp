@@ -1,4 +1,4 @@
-// Hangs and crashes that need no GPU. Usage: troubles NAME
+// Hangs and crashes that need no GPU. Usage: troubles NAME [DRIVER]
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -118,4 +118,40 @@ CASE(prints_where_the_driver_is) {
     printf("%s %s %d\n", info.dli_fname, info.dli_sname, info.dli_saddr == function);
 }
 
-int main(int, char **argv) { cases.at(argv[1])(); }
+// The cases from here on open `small_vulkan.cpp`, which is so destroyed before `session` is.
+static const char *driver_path;
+static int call_driver(const char *name) { return ((int (*)())dlsym(dlopen(driver_path, RTLD_NOW), name))(); }
+
+static struct Session {
+    void (*close)() = [] {};
+    ~Session() { close(); }
+} session;
+
+CASE(uses_the_driver_in_time) { call_driver("destroy"); }
+
+CASE(uses_the_driver_late) {
+    call_driver("destroy");
+    session.close = [] { call_driver("destroy"); };
+}
+
+CASE(aborts_on_a_late_error) {
+    call_driver("destroy");
+    session.close = [] { call_driver("checked_destroy") ? abort() : void(); };
+}
+
+CASE(has_a_late_bug_of_its_own) {
+    call_driver("destroy");
+    session.close = fault;
+}
+
+static void compiling_worker() { call_driver("compile"); }
+
+CASE(leaves_a_worker_in_the_driver) {
+    std::thread(compiling_worker).detach();
+    while (!call_driver("has_work")) usleep(1000);
+}
+
+int main(int, char **argv) {
+    driver_path = argv[2];
+    cases.at(argv[1])();
+}

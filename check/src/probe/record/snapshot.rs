@@ -1,13 +1,17 @@
 //! Writes down where a signal found the current thread. Nothing here takes a lock of the probe's or
 //! allocates, since the thread may have been anywhere.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::ffi::CStr;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
 
 use super::mapped::is_mapped;
-use super::{frame, origin, python, stack};
-use crate::ledger::{Ledger, Snapshot, Wait};
+use super::{frame, origin, process, python, stack};
+use crate::ledger::{Ledger, SNAPSHOT_SIGNALS, Snapshot, Wait, request_snapshot};
 
 /// Adds a snapshot of the current thread, and gives its row too.
 pub fn begin(ledger: &Ledger) -> Option<(u32, &Snapshot)> {
@@ -87,4 +91,53 @@ pub fn add_origin(ledger: &Ledger, snapshot: &Snapshot) -> bool {
 
 pub fn finish(snapshot: &Snapshot) {
     snapshot.is_complete.store(1, Release);
+}
+
+/// A GPU library that is shutting down can crash on one thread because another is at work in it. So a
+/// crash then has the other threads say where they are. The exiting thread is at work in none.
+pub fn ask_others_if_gpu_has_ended(ledger: &Ledger) {
+    const LONGEST_WAIT: Duration = Duration::from_millis(200);
+    if ledger.gpu_libraries.rows().is_empty() {
+        return;
+    }
+    let mut asked = 0;
+    each_thread(|thread| {
+        let is_other = thread != thread_id() && thread != process::exiting_thread();
+        asked += usize::from(
+            is_other && request_snapshot(std::process::id(), thread, SNAPSHOT_SIGNALS[0]),
+        );
+    });
+    let answers =
+        || ledger.snapshots.rows().iter().filter(|it| it.is_complete.load(Acquire) != 0).count();
+    let start = Instant::now();
+    while answers() < asked && start.elapsed() < LONGEST_WAIT {
+        std::thread::sleep(LONGEST_WAIT / 100);
+    }
+}
+
+/// `readdir` would allocate.
+fn each_thread(mut visit: impl FnMut(u32)) -> Option<()> {
+    /// Where a `linux_dirent64` has its length, and its name.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let folder = File::open("/proc/self/task").ok()?;
+    let mut buffer = [0u8; 512];
+    loop {
+        // SAFETY: the call writes no more than the buffer's length.
+        let filled = unsafe {
+            libc::syscall(
+                libc::SYS_getdents64,
+                folder.as_raw_fd(),
+                buffer.as_mut_ptr(),
+                buffer.len(),
+            )
+        };
+        let mut entries = buffer.get(..usize::try_from(filled).ok().filter(|&it| it > 0)?)?;
+        while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
+            let (entry, rest) = entries.split_at_checked(u16::from_ne_bytes([low, high]).into())?;
+            let name = CStr::from_bytes_until_nul(entry.get(NAME..)?).ok()?;
+            name.to_str().ok()?.parse().into_iter().for_each(&mut visit);
+            entries = rest;
+        }
+    }
 }

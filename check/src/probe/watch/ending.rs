@@ -1,11 +1,14 @@
 //! What `lastcall check` looks at as the process exits. `exit` calls these functions at each step.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
 use lastcall_protect::install;
+use lastcall_protect::vendor::Vendor;
 
+use super::{gpu_libraries, signals};
 use crate::ledger::{Fault, Phase, Rule, Tally, ThreadRow};
 use crate::probe::api;
 use crate::probe::model::{Api, Model, Thread, Unfinished, When, callback};
@@ -32,6 +35,7 @@ pub fn begin() {
 
 /// An exit handler is about to run. The result is for [`handler_ended`].
 pub fn handler_begins(handler: ExitHandler) -> Option<ExitHandler> {
+    signals::wait_if_crashing();
     if let Some(recorder) = Recorder::existing() {
         recorder.timeline.handler(&handler, &recorder.texts);
     }
@@ -40,6 +44,15 @@ pub fn handler_begins(handler: ExitHandler) -> Option<ExitHandler> {
 
 pub fn handler_ended(outer: Option<ExitHandler>) {
     origin::set_running_handler(outer);
+}
+
+/// An exit handler is about to run that protection would skip. `address` is in its library.
+pub fn vendor_handler_begins(address: usize, vendor: &'static Vendor) {
+    // A vendor has thousands in a row, and time spent here is time in which its threads can crash.
+    static LAST: AtomicUsize = AtomicUsize::new(0);
+    if LAST.swap(address, Relaxed) != address && !install::is_protecting() {
+        gpu_libraries::note_end(address, vendor);
+    }
 }
 
 /// An exit handler of this API's vendor is about to run, and not because a library is being closed.
@@ -58,11 +71,13 @@ pub fn elf_destructors_begin() {
     begin();
     if !install::is_protecting() {
         api::started().for_each(|model| driver_handlers_begin(model.api()));
+        gpu_libraries::note_end_of_all();
     }
     advance(Phase::ElfDestructors);
 }
 
 pub fn elf_destructors_ended() {
+    signals::wait_if_crashing();
     advance(Phase::Finished);
 }
 

@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod ending;
+mod gpu_libraries;
 mod hooks;
 mod signals;
 mod thread_locals;

@@ -11,14 +11,17 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use std::time::Duration;
 use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
 
-use crate::ledger::{SNAPSHOT_REQUEST, SNAPSHOT_SIGNALS};
+use crate::ledger::{SNAPSHOT_SIGNALS, is_snapshot_request};
 use crate::probe::record::{file, is_in_signal_handler, python, snapshot};
 
+/// The id of this process, once one of its threads is noting a crash that it will then die of.
+static CRASHING: AtomicU32 = AtomicU32::new(0);
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 /// What the program has asked for, by index in [`SNAPSHOT_SIGNALS`]. The kernel holds the rest.
 static WANTED: [Wanted; SNAPSHOT_SIGNALS.len()] =
@@ -98,10 +101,7 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     // SAFETY: with `SA_SIGINFO` the kernel passes these two structures. A handler that passes the
     // signal on may give null.
     unsafe {
-        let is_request = |info: &&siginfo_t| {
-            info.si_code == libc::SI_QUEUE && info.si_value().sival_ptr.addr() == SNAPSHOT_REQUEST
-        };
-        if info.as_ref().filter(is_request).is_some() {
+        if info.as_ref().is_some_and(is_snapshot_request) {
             answer(context.cast());
         }
     }
@@ -110,7 +110,10 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         _ => wanted.handler.swap(SIG_DFL, Relaxed),
     };
     if handler == SIG_DFL {
+        wait_if_crashing();
+        CRASHING.store(std::process::id(), Relaxed);
         note_crash(signal, context.cast());
+        file::existing().inspect(|ledger| snapshot::ask_others_if_gpu_has_ended(ledger));
         // SAFETY: this is the kernel's `struct sigaction` for the default action, and no hook sees the
         // call. Both may be made in a handler.
         unsafe {
@@ -132,6 +135,15 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     }
 }
 
+/// Alone, the process would be dead by now. So no other thread may end it first, or in another way.
+pub fn wait_if_crashing() {
+    const LONGEST_WAIT: Duration = Duration::from_secs(5);
+    let crashing = CRASHING.load(Relaxed);
+    if crashing != 0 && crashing == std::process::id() {
+        std::thread::sleep(LONGEST_WAIT);
+    }
+}
+
 /// `context` is the current handler's, or null.
 fn note_crash(signal: c_int, context: *mut libc::ucontext_t) {
     let Ok(ledger) = file::get_or_create() else { return };
@@ -149,6 +161,7 @@ fn note_crash(signal: c_int, context: *mut libc::ucontext_t) {
 
 /// The process is ending without its exit handlers. That is a crash if a handler of one does it.
 pub fn note_early_exit() {
+    wait_if_crashing();
     if HANDLING.get() != 0 && is_in_signal_handler() {
         note_crash(HANDLING.get(), ptr::null_mut());
     } else if let Some(ledger) =

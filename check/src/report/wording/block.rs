@@ -1,5 +1,6 @@
 //! The lines that tell of one finding.
 
+use std::collections::HashSet;
 use std::slice;
 
 use super::cure::cure;
@@ -7,8 +8,10 @@ use super::frames::{frame_lines, frame_text};
 use super::message::{leak_name, message, places, role_name};
 use super::plain::count;
 use super::summary::Report;
-use crate::findings::names::file_name;
-use crate::findings::{Cause, Finding, Process, Role, Stack, Thread, ThreadGroup};
+use crate::findings::names::{file_name, short_name};
+use crate::findings::{
+    Cause, Finding, GpuLibrary, LateUse, Process, Role, Stack, Thread, ThreadGroup,
+};
 use crate::ledger::{Fault, Wait};
 
 /// How many lines a stack gets, unless the user says. The JSON has every frame.
@@ -39,6 +42,7 @@ pub fn finding_lines(report: &Report<'_>, finding: &Finding) -> Vec<String> {
     if let Some(culprit) = findings.culprit_of(finding) {
         lines.push(format!("after the {}: {}", culprit.rule().name(), message(culprit)));
     }
+    lines.extend(finding.late_use.as_ref().map(|late_use| late_use_line(finding, late_use)));
     lines.extend(process_line(&finding.processes));
     match &finding.hang {
         Some(hang) => {
@@ -50,6 +54,32 @@ pub fn finding_lines(report: &Report<'_>, finding: &Finding) -> Vec<String> {
     }
     lines.push(format!("cure: {}", cure(finding)));
     [headline].into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()
+}
+
+fn late_use_line(finding: &Finding, late_use: &LateUse) -> String {
+    let name = |library: &GpuLibrary| match library.is_linked_in {
+        true => format!("{} (linked into {})", library.part_of, file_name(&library.path)),
+        false => format!("{} ({})", file_name(&library.path), library.part_of),
+    };
+    let mut parts = HashSet::new();
+    let distinct = late_use.ended.iter().filter(|library| parts.insert(&library.part_of));
+    let ended = distinct.map(name).collect::<Vec<_>>().join(" and ");
+    let Some(thread) = &late_use.user else {
+        return format!("{ended} crashed after it had begun to shut down");
+    };
+    let variable =
+        finding.main_stack().and_then(|stack| stack.variable.as_ref()?.function.as_deref());
+    let user = match variable {
+        Some(name) => format!("the destructor of {}", short_name(name)),
+        None => threads_text(slice::from_ref(thread)),
+    };
+    match &late_use.used {
+        None => format!("{user} aborted after {ended} had begun to shut down"),
+        Some(used) if late_use.ended.contains(used) => {
+            format!("{user} used {ended}, which had begun to shut down")
+        }
+        Some(used) => format!("{user} used {} after {ended} had begun to shut down", name(used)),
+    }
 }
 
 fn process_line(processes: &[Process]) -> Option<String> {
@@ -113,6 +143,7 @@ fn stack_title(finding: &Finding, stack: &Stack) -> String {
         (Role::Inside, Some(call)) => format!("not returned from {call}"),
         (Role::Last, Some(call)) => format!("the thread was last seen in {call}"),
         (role, Some(call)) => format!("{} by {call}", role_name(role)),
+        (Role::Used, None) if finding.late_use.is_some() => "the thread that used it".into(),
         (role, None) => role_name(role).into(),
     }
 }

@@ -1,24 +1,42 @@
 //! What to do about a finding.
 
-use crate::findings::{Cause, Finding, Hang, Role, Standstill};
+use crate::findings::{Cause, Finding, Hang, LateUse, Role, Standstill};
 use crate::ledger::{Fault, Phase, Rule};
 
 pub fn cure(finding: &Finding) -> String {
     let is_python = finding.processes.iter().any(|process| process.has_python);
+    let protect = if is_python { "`lastcall.protect()`" } else { "lastcall's `protect`" };
     let by_hand = match finding.cause {
         _ if finding.is_in_daemon => "stop and join the thread before the script ends",
         _ if finding.culprit.is_some() => "mend the finding that led to this",
         Cause::Fault(fault) => of_fault(fault, finding, is_python),
-        Cause::Crash { .. } => of_crash(finding),
+        Cause::Crash { .. } => match &finding.late_use {
+            Some(late_use) if late_use.used.is_none() => {
+                let by_hand = of_late_use(finding, late_use);
+                return format!("if the abort is for an error from that library, {by_hand}; or call {protect}, or use `lastcall run`");
+            }
+            Some(late_use) => of_late_use(finding, late_use),
+            None => of_crash(finding),
+        },
         Cause::Hang { .. } => finding.hang.as_ref().map_or(
             "this process cannot be asked for its stacks, as a static program cannot; raise --timeout if it is only slow",
             of_hang,
         ),
     };
-    match (finding.is_curable, is_python) {
-        (false, _) => by_hand.into(),
-        (true, true) => format!("{by_hand}; or call `lastcall.protect()`, or use `lastcall run`"),
-        (true, false) => format!("{by_hand}; or call lastcall's `protect`, or use `lastcall run`"),
+    match finding.is_curable {
+        false => by_hand.into(),
+        true => format!("{by_hand}; or call {protect}, or use `lastcall run`"),
+    }
+}
+
+fn of_late_use(finding: &Finding, late_use: &LateUse) -> &'static str {
+    match &late_use.user {
+        _ if finding.main_stack().is_some_and(|stack| stack.variable.is_some()) => {
+            "have this static let go of its GPU objects before `main` returns"
+        }
+        Some(thread) if thread.is_main => "do this before `main` returns",
+        Some(_) => "stop and join the thread before `main` returns",
+        None => "wait for all work, and join the threads that add it, before `main` returns",
     }
 }
 

@@ -52,16 +52,22 @@ pub fn summary(report: &Report<'_>) -> Vec<String> {
         lines.push("the program has more call sites or threads than can be recorded, so findings may be missing".into());
     }
     lines.extend(findings.unseen.iter().cloned());
+    if findings.has_graphics {
+        lines.push("Vulkan and OpenGL are checked only for a crash or a hang, and not for leaks or wrong calls".into());
+    }
     if report.misses_gpu() {
         lines.push("add --allow-no-gpu to let a program pass that uses no GPU".into());
     }
 
-    let calls = count(findings.calls, "driver call");
+    let calls = match findings.calls {
+        0 => String::new(),
+        calls => format!(" in {}", count(calls, "driver call")),
+    };
     let mut verdict = match findings.all().len() as u64 {
         0 if !findings.unseen.is_empty() => "the check is incomplete".to_owned(),
-        0 if findings.calls == 0 => "no use of a GPU driver was seen".to_owned(),
-        0 => format!("no findings in {calls}"),
-        found => format!("{} in {calls}", count(found, "finding")),
+        0 if findings.saw_no_gpu() => "no use of a GPU driver was seen".to_owned(),
+        0 => format!("no findings{calls}"),
+        found => format!("{}{calls}", count(found, "finding")),
     };
     if findings.suppressed() > 0 {
         verdict += &format!(", {} suppressed", findings.suppressed());
