@@ -74,6 +74,9 @@ class Planner:
             self.settings["turns"] = str(self.milliseconds * stage.turns_per_ms)
             self.settings["callback"] = self.pick("", "plain", "table")
         self.slots = self.plan_slots()
+        # A callback that has crashed holds up the device, and with it whoever needs that.
+        if self.settings.get("callback") == "table" and (self.workers or self.uses("step", "allocate", "build", "release")):
+            self.settings["callback"] = "plain"
         if not (self.workers or self.milliseconds or self.uses("step", "allocate", "build", "stale")):
             is_plain = self.ending in ("return", "main")
             self.settings["device"] = "closed" if is_plain and self.chance(0.5) else "open"
@@ -153,11 +156,12 @@ def staged(name: str, on: str, words: list[str], is_python: bool = False, **rest
     """The program that acts out this plan."""
     plan = {"ending": "return", "status": "0", "protect": "first"} | dict(word.split("=") for word in words)
     slots = [f"{actions.split(',')[-1]} {slot}" for slot, actions in plan.items() if "." in slot]
+    workers = [word for word in words if word.startswith("worker=")]
     is_output_known = plan["ending"] not in ("threads", "quick")
     host = [sys.executable, f"{HERE}/generated/host.py"] if is_python else ["./stage"]
     return Program(
         name,
-        [*host, *(f"{key}={plan[key]}" for key in ("ending", "status", "protect")), *words],
+        [*host, *(f"{key}={value}" for key, value in plan.items() if key != "worker"), *workers],
         STAGES[on].driver,
         f'"$CORPUS/generated/build" {STAGES[on].build}',
         home=f"stage-{on}",

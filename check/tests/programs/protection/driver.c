@@ -27,7 +27,7 @@ static int destroy(int *stream) { return use(stream), *stream = 1, 0; }
 static int (*volatile inner_synchronize)(int *) = use, (*volatile inner_destroy)(int *) = destroy;
 
 int cuInit(void) { return pthread_create(&own_thread, NULL, idle, NULL) || atexit(exit_handler); }
-int cuCtxGetDevice(void) { return state ? state : was_reset ? CONTEXT_IS_DESTROYED : 0; }
+int cuCtxGetId(void) { return state ? state : was_reset ? CONTEXT_IS_DESTROYED : 0; }
 int cuDevicePrimaryCtxReset_v2(void) { return was_reset = 1, state; }
 int cuStreamCreate(int **stream) { return *stream = calloc(1, sizeof **stream), state; }
 int cuStreamSynchronize(int *stream) { return state ? state : inner_synchronize(stream); }
