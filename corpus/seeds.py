@@ -114,8 +114,8 @@ class Planner:
             names.remove("plugin.early")
         # With several callers of `exit`, any of them may end the process amid another's handler.
         count = 0 if self.ending in ("threads", "quick") else self.random.randint(0, 6)
-        # The stand-in has signal handlers of its own while a kernel runs.
-        once = ["stop"] + ["drop-table"] * (self.stage.driver != "standin")
+        # The other drivers have signal handlers, and with one a thread that crashes is held only briefly.
+        once = ["stop"] + ["drop-table"] * self.stage.is_card
         if self.settings.get("callback") == "plain" and self.milliseconds < 100 and not self.is_inside_driver:
             once.append("await")
         slots = {}

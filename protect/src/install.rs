@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::{Error, ErrorKind};
 use crate::exit::{self, List, OBSERVER, Observer, REPORTER};
-use crate::inject::{AnyHook, Image, Redirects, loader};
+use crate::inject::{AnyHook, Image, Redirects, loader, watch_forks};
 use crate::python;
 use crate::request::{self, OUTCOME};
 use crate::settings::{SETTINGS, trace};
@@ -23,6 +23,7 @@ const OLDEST_GLIBC: (u32, u32) = (2, 28);
 pub fn protect() -> Result<(), Error> {
     check_glibc()?;
     request::switch_on().unwrap_or_else(|| {
+        loader::pin((&raw const OUTCOME).addr());
         let install_once = || {
             request::switch_on().or_else(request::send).unwrap_or_else(|| {
                 // SAFETY: the lock is held, and this copy has made no attempt.
@@ -105,6 +106,7 @@ unsafe fn install(more_hooks: &[&dyn AnyHook]) -> Result<(), Error> {
         list = Some(found.ok_or_else(|| Error::new(ErrorKind::AlreadyStarted, message))?);
     }
 
+    watch_forks();
     let mut redirects = Redirects::default();
     for hook in exit::HOOKS.iter().chain([&python::HOOK]).chain(more_hooks) {
         hook.install(&mut redirects).map_err(forbidden)?;

@@ -24,6 +24,8 @@ pub fn trials() -> Vec<Trial> {
             crash_of_the_exiting_thread_is_not_hidden,
             driver_that_is_closed_at_exit_stays_loaded,
             drivers_thread_locals_are_kept,
+            child_that_cannot_see_its_images_still_ends,
+            exit_calls_no_allocator,
             second_exit_that_is_joined_ends_the_process,
             drivers_function_is_still_found_in_its_file,
         ],
@@ -104,6 +106,14 @@ fn second_exit_that_is_joined_ends_the_process(driver: &Driver) {
     let [alone, protected] = [Way::Alone, Way::Run]
         .map(|way| status(&run(&mut way.command(driver, &case("joins_a_second_exit")), limit)));
     assert_eq!(protected, alone);
+}
+
+fn child_that_cannot_see_its_images_still_ends(driver: &Driver) {
+    assert_protected(driver, &case("forks_beside_an_unwinder"), "ended\n");
+}
+
+fn exit_calls_no_allocator(driver: &Driver) {
+    assert_protected(driver, &case("exits_inside_malloc"), "ended\n");
 }
 
 fn drivers_function_is_still_found_in_its_file(driver: &Driver) {

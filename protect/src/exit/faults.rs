@@ -14,11 +14,10 @@ use std::{mem, process, ptr, thread};
 
 use crate::inject::thread_id;
 use crate::settings::SETTINGS;
-use crate::vendor::Census;
 
 /// How long a thread that is sure to crash is held, in case the exit is waiting for it.
 pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(10);
-/// The same if the program has a handler for the signal. That may put it right, as the JVM's does.
+/// The same if the signal has a handler. That may put it right, as the JVM's does.
 const HOLD_IF_HANDLED: Duration = Duration::from_millis(500);
 
 const SIGNALS: [c_int; 5] =
@@ -34,7 +33,7 @@ struct Before {
 }
 
 /// Is called on the exiting thread, any number of times.
-pub(super) fn hold_from_now_on(census: &Census) {
+pub(super) fn hold_from_now_on() {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     if HAS_BEGUN.swap(true, Relaxed) || !SETTINGS.uses("holding") {
         return;
@@ -44,10 +43,7 @@ pub(super) fn hold_from_now_on(census: &Census) {
         let actions = SIGNALS.map(|signal| {
             let mut action: libc::sigaction = mem::zeroed();
             libc::sigaction(signal, ptr::null(), &mut action);
-            // LLVM's handler, in a driver, only tidies up before the crash.
-            let is_fatal = signal == libc::SIGABRT
-                || action.sa_sigaction == libc::SIG_DFL
-                || census.vendor_of(action.sa_sigaction).is_some();
+            let is_fatal = signal == libc::SIGABRT || action.sa_sigaction == libc::SIG_DFL;
             (action, if is_fatal { LONGEST_HOLD } else { HOLD_IF_HANDLED })
         });
         BEFORE.get_or_init(|| Before {

@@ -73,12 +73,13 @@ mod tests {
             (DRIVER, Role::Vendor(&CUDA_DRIVER)),
             (SHARED, Role::Shared),
         ];
-        let library =
-            |(start, role)| Library { path: c"".into(), extent: start..start + 0x100, role };
-        let mut census = Census::default();
-        census.libraries = roles.map(library).into();
-        census.streams_destructors = vec![STREAMS];
-        census.has_cuda_runtime = true;
+        let library = |(start, role)| Library { extent: start..start + 0x100, role };
+        let census = Census {
+            libraries: Vec::leak(roles.map(library).into()),
+            streams_destructors: &[STREAMS],
+            has_cuda_runtime: true,
+            ..Census::default()
+        };
         // SAFETY: the address is not null, and is never called.
         let function = unsafe { std::mem::transmute::<usize, Function>(function) };
         let handler = Handler { function, argument, image, caller, is_thread_local };

@@ -1,12 +1,12 @@
 //! The stand-ins for the functions of libc that register and run handlers.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::handler::{Function, Handler};
 use super::keep;
 use super::record::Record;
-use super::state::{self, IN_ELF_DESTRUCTORS, IS_EXITING, IS_FINALIZING, OBSERVER};
+use super::state::{self, IN_ELF_DESTRUCTORS, IS_CLOSING, IS_EXITING, IS_FINALIZING, OBSERVER};
 use crate::inject::{AnyHook, Hook, hooks, thread_id, with_return_address};
 use crate::request;
 use crate::settings::SETTINGS;
@@ -19,11 +19,13 @@ hooks! {
     static AT_EXIT: Register = "__cxa_atexit" => at_exit;
     static AT_THREAD_EXIT: Register = "__cxa_thread_atexit_impl" => at_thread_exit;
     static FINALIZE: unsafe extern "C-unwind" fn(usize) = "__cxa_finalize" => finalize;
+    static CLOSE: unsafe extern "C-unwind" fn(*mut c_void) -> c_int = "dlclose" => close;
 }
 
-pub(crate) static HOOKS: [&dyn AnyHook; 4] = [&EXIT, &AT_EXIT, &AT_THREAD_EXIT, &FINALIZE];
+pub(crate) static HOOKS: [&dyn AnyHook; 5] = [&EXIT, &AT_EXIT, &AT_THREAD_EXIT, &FINALIZE, &CLOSE];
 
 unsafe extern "C-unwind" fn exit(status: c_int) -> ! {
+    IS_CLOSING.set(false);
     IS_FINALIZING.set(false);
     state::begin();
     // SAFETY: this is the caller's own call.
@@ -104,7 +106,8 @@ pub(super) fn owner(handler: &Handler) -> Option<(&'static Vendor, &'static Cens
 
 /// Whether this thread is running the handlers of an image that is about to leave the process.
 pub fn is_unloading() -> bool {
-    IS_FINALIZING.get() && !(IS_EXITING.get() && IN_ELF_DESTRUCTORS.load(Relaxed))
+    let is_by_exit = IS_EXITING.get() && IN_ELF_DESTRUCTORS.load(Relaxed) && !IS_CLOSING.get();
+    IS_FINALIZING.get() && !is_by_exit
 }
 
 unsafe extern "C-unwind" fn finalize(image: usize) {
@@ -119,4 +122,16 @@ unsafe extern "C-unwind" fn finalize(image: usize) {
     // SAFETY: this is the caller's own call.
     unsafe { FINALIZE.original()(image) };
     IS_FINALIZING.set(outer);
+}
+
+unsafe extern "C-unwind" fn close(handle: *mut c_void) -> c_int {
+    // SAFETY: this is the caller's own handle.
+    if !unsafe { keep::before_close(handle) } {
+        return 0;
+    }
+    let outer = IS_CLOSING.replace(true);
+    // SAFETY: this is the caller's own call.
+    let result = unsafe { CLOSE.original()(handle) };
+    IS_CLOSING.set(outer);
+    result
 }

@@ -1,27 +1,25 @@
 //! Keeps the vendors alive: what follows when one of their handlers or ELF destructors is due.
 
-use std::collections::BTreeMap;
+use std::ffi::c_void;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use super::faults;
-use super::handler::Handler;
 use super::record::Record;
-use super::state::{self, IN_ELF_DESTRUCTORS, OBSERVER};
-use crate::inject::{Image, loader, lock, warn, without_signals};
+use super::state::{self, HAS_BEGUN, IN_ELF_DESTRUCTORS, OBSERVER};
+use super::{faults, tracing};
+use crate::inject::{Image, loader, warn, without_signals};
 use crate::request::is_protecting;
 use crate::settings::{SETTINGS, trace};
-use crate::vendor::{CUDA_DRIVER, Census, Role, Vendor, cuda_releases, level_zero};
-
-/// How many of a library's skipped handlers a trace names. LLVM has thousands.
-const TRACED_HANDLERS: usize = 3;
+use crate::vendor::{CUDA_DRIVER, Census, Vendor, cuda_releases, level_zero};
 
 /// The process that is to say so if a pattern of `LASTCALL_KEEP` has matched nothing.
 pub(crate) static REPORTER: AtomicU32 = AtomicU32::new(0);
 /// Is set when vendors that must end have begun to.
 static HAVE_ENDED: AtomicBool = AtomicBool::new(false);
+/// The libraries whose ELF destructors the dynamic linker has set out to run.
+static FINAL_CENSUS: OnceLock<&Census> = OnceLock::new();
 
 /// Whether a vendor's handler that is due now is skipped.
 pub(super) fn is_keeping() -> bool {
@@ -32,9 +30,7 @@ pub(super) fn is_keeping() -> bool {
 pub(super) fn skip(mut record: Record, vendor: &'static Vendor, census: &'static Census) {
     let handler = record.handler();
     record.skip(Some(vendor));
-    if SETTINGS.traces {
-        without_signals(|| trace_handler(&handler, census));
-    }
+    tracing::skipped(&handler);
     if !handler.is_thread_local {
         take_over(census);
         if ptr::eq(vendor, &CUDA_DRIVER) {
@@ -44,40 +40,45 @@ pub(super) fn skip(mut record: Record, vendor: &'static Vendor, census: &'static
 }
 
 /// From here on the vendors live longer than they would have.
-fn take_over(census: &'static Census) {
-    static TAKEN: AtomicPtr<Census> = AtomicPtr::new(ptr::null_mut());
-    let current = ptr::from_ref(census).cast_mut();
-    let previous = TAKEN.swap(current, Relaxed);
-    if previous == current {
+fn take_over(census: &Census) {
+    static GENERATION: AtomicU64 = AtomicU64::new(0);
+    if GENERATION.swap(census.generation, Relaxed) == census.generation {
         return;
     }
+    tracing::libraries(census);
     // A destructor may have loaded the first vendor.
-    faults::hold_from_now_on(census);
-    without_signals(|| {
-        for library in &census.libraries {
-            let path = library.describe();
-            match library.role {
-                Role::Vendor(vendor) => {
-                    // A library whose threads still run must not be unloaded by a later `dlclose`.
-                    if !IN_ELF_DESTRUCTORS.load(Relaxed) && SETTINGS.uses("pinning") {
-                        loader::pin(&library.path);
-                    }
-                    trace_once(|| format!("kept {path} ({})", vendor.name));
-                }
-                Role::Shared => {
-                    trace_once(|| format!("left {path} alone: the program may use it too"))
-                }
-                Role::Program => {}
-            }
-        }
+    faults::hold_from_now_on();
+    if census.must_end.is_none() {
         level_zero::keep_contexts();
-    });
+    }
+}
+
+/// Comes before each `dlclose`, and returns whether that may go ahead. A vendor whose teardown is
+/// skipped still has threads, and must stay in the process.
+///
+/// # Safety
+///
+/// `handle` must be one that `dlopen` has returned.
+pub(super) unsafe fn before_close(handle: *mut c_void) -> bool {
+    if !HAS_BEGUN.load(Relaxed) || !is_keeping() || !SETTINGS.uses("pinning") {
+        return true;
+    }
+    // Closing these runs no destructor any more. Pinning one would run its constructors again.
+    if IN_ELF_DESTRUCTORS.load(Relaxed) {
+        // SAFETY: the caller vouches for the handle.
+        let address = unsafe { loader::address_in(handle) };
+        return FINAL_CENSUS.get().is_none_or(|census| census.holding(address).is_none());
+    }
+    let libraries = Census::current().map_or(&[][..], |census| census.libraries);
+    for library in libraries.iter().filter(|library| library.vendor().is_some()) {
+        loader::pin(library.extent.start);
+    }
+    true
 }
 
 /// Runs before the executable's ELF destructors, which come before every library's.
 pub(crate) extern "C-unwind" fn before_elf_destructors() {
     state::begin();
-    IN_ELF_DESTRUCTORS.store(true, Relaxed);
     if is_protecting() {
         report_unmatched_patterns();
         match Census::current() {
@@ -85,21 +86,20 @@ pub(crate) extern "C-unwind" fn before_elf_destructors() {
             None => trace!("left everything alone: no library of a GPU vendor is loaded"),
         }
     }
+    IN_ELF_DESTRUCTORS.store(true, Relaxed);
     if let Some(observer) = OBSERVER.get() {
         observer.elf_destructors_begin();
     }
 }
 
 fn keep_through_elf_destructors(census: &'static Census) {
+    let _ = FINAL_CENSUS.set(census);
     take_over(census);
-    let must_end = census.must_end.as_ref().filter(|_| SETTINGS.uses("ending"));
-    match must_end {
-        Some(why) => trace!("the skipped handlers will run after the program's, since {why}"),
-        None => trace!("skipping the ELF destructors of the libraries that are kept"),
-    }
+    let must_end = census.must_end.filter(|_| SETTINGS.uses("ending"));
+    tracing::elf_destructors(must_end);
     let change = |image: &Image<'_>| {
         census.vendor_of(image.extent().start)?;
-        // SAFETY: under the lock every image is relocated, and this one is pinned.
+        // SAFETY: under the lock every image is relocated, and `end_vendors` is in a pinned one.
         let changed = unsafe {
             match must_end {
                 Some(_) => image.precede_destructors(end_vendors),
@@ -127,38 +127,10 @@ fn report_unmatched_patterns() {
     }
     for pattern in &SETTINGS.keep {
         if Image::find(|image| pattern.matches(image.path).then_some(())).is_none() {
+            let text = &pattern.text;
             warn(format_args!(
-                "no library in this process matches `{}`, so none was kept for it",
-                pattern.text
+                "no library in this process matches `{text}`, so none was kept for it"
             ));
         }
     }
-}
-
-fn trace_handler(handler: &Handler, census: &Census) {
-    let function = handler.function as usize;
-    let Some(library) = census.holding(handler.registrant()).or(census.holding(function)) else {
-        return;
-    };
-    let path = library.describe();
-    let kind = if handler.is_thread_local { "thread-local destructor" } else { "exit handler" };
-    match count(format!("{kind} {path}")) {
-        ..=TRACED_HANDLERS if library.extent.contains(&function) => {
-            trace!("skipped the {kind} at {:#x} in {path}", function - library.extent.start);
-        }
-        ..=TRACED_HANDLERS => trace!("skipped one {kind} of {path}, whose code is elsewhere"),
-        _ => trace_once(|| format!("skipping every further {kind} of {path}")),
-    }
-}
-
-fn trace_once(line: impl FnOnce() -> String) {
-    if let Some(line) = SETTINGS.traces.then(line).filter(|line| count(line.clone()) == 1) {
-        trace!("{line}");
-    }
-}
-
-/// How often this has been called with `key`.
-fn count(key: String) -> usize {
-    static COUNTS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
-    *lock(&COUNTS).entry(key).and_modify(|count| *count += 1).or_insert(1)
 }

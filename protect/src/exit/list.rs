@@ -55,9 +55,8 @@ impl List {
             let symbols = image.symbols().filter(|_| image.has_soname("libc.so"))?;
             // All that `exit` does is to pass the address of the list's head to another function.
             let exit = symbols.find("exit")?;
-            let [(_, head)] = image.variables_used(exit.address, exit.size)[..] else {
-                return None;
-            };
+            let mut variables = image.variables_used(exit.address, exit.size);
+            let (_, head) = variables.next().filter(|_| variables.next().is_none())?;
             Some((head, image.function("__cxa_atexit")?))
         })?;
         let markers: [Function; 2] = [do_nothing, wait_for_changes];

@@ -21,18 +21,22 @@
 //! | A thread is first seen in `exit` | it waits for its turn, and from then on other threads that crash are held | `turns`, `faults` |
 //! | A record is due in `dlclose`, or as a thread ends | it runs | `hooks` |
 //! | A record is due in `exit` | it is skipped if it is surely a vendor's, and else it runs | `handler` |
-//! | The first one is skipped | the vendors' libraries are pinned, and Level Zero's contexts are no longer destroyed | `keep` |
+//! | The first one is skipped | Level Zero's contexts are no longer destroyed | `vendor::level_zero` |
+//! | `dlclose` is called during `exit` | the vendors' libraries are pinned first | `keep` |
 //! | The first of libcuda's is skipped | its releases succeed without reaching it | `vendor::cuda_releases` |
 //! | An image is closed whose handlers were skipped | they run after all | `hooks` |
 //! | The ELF destructors begin | the vendors' are cancelled | `keep` |
 //! | The same, if a vendor must end | the skipped handlers run before the vendors' first ELF destructor | `keep` |
 //!
-//! # Why that needs no lock
+//! # Why that is safe wherever `exit` is called
 //!
 //! Each record is decided by itself when it is due, on the thread that libc hands it to, from a census
 //! that never changes. So nothing depends on seeing `exit` begin, on how many threads call it, or on
-//! handlers being registered meanwhile. The steps that happen once are each claimed by an atomic swap,
-//! and nobody waits for them. Those that allocate block signals, whose handlers may call `exit` again.
+//! handlers being registered meanwhile. The steps that happen once are each claimed by an atomic swap.
+//!
+//! The only locks are the dynamic linker's: the short one of `dl_iterate_phdr`, and the one that the
+//! ELF destructors have just needed too. No allocator is called, since a signal handler may have
+//! interrupted one. A trace, Level Zero and vendors that must end are the exceptions to both.
 
 #![allow(missing_docs, reason = "this is no public API")]
 
@@ -43,6 +47,7 @@ mod keep;
 mod list;
 mod record;
 mod state;
+mod tracing;
 mod turns;
 
 pub use self::handler::Handler;

@@ -3,18 +3,22 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::handler::Handler;
 use super::{faults, turns};
 use crate::request::is_protecting;
 use crate::vendor::{Census, Vendor};
 
-/// Is set when the ELF destructors begin. No library that was loaded by then can be unloaded.
+/// Is set once any thread has been seen inside `exit`.
+pub(super) static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 pub(super) static IN_ELF_DESTRUCTORS: AtomicBool = AtomicBool::new(false);
 pub(crate) static OBSERVER: OnceLock<&'static dyn Observer> = OnceLock::new();
 
 thread_local! {
     pub(super) static IS_EXITING: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread is in `dlclose`.
+    pub(super) static IS_CLOSING: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread is in `__cxa_finalize`, which runs the handlers of one image.
     pub(super) static IS_FINALIZING: Cell<bool> = const { Cell::new(false) };
 }
@@ -45,9 +49,10 @@ pub fn begin() {
     if IS_EXITING.replace(true) {
         return;
     }
-    if let Some(census) = is_protecting().then(Census::current).flatten() {
+    HAS_BEGUN.store(true, Relaxed);
+    if is_protecting() && Census::current().is_some() {
         turns::wait();
-        faults::hold_from_now_on(census);
+        faults::hold_from_now_on();
     }
     if let Some(observer) = OBSERVER.get() {
         observer.exit_begins();

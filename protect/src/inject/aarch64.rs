@@ -34,28 +34,31 @@ fn has_landing_pads(note: &[u32]) -> bool {
 /// The addresses that the code at `start` loads or takes, each with that of its instruction.
 ///
 /// It follows `adrp` into `add` and `ldr`, and no other instruction, so a few results are arbitrary.
-pub(super) fn references(code: &[u8], start: usize) -> Vec<(usize, usize)> {
+pub(super) fn references(code: &[u8], start: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut registers = [None::<usize>; 32];
-    let mut found = Vec::new();
-    for (index, bytes) in code.as_chunks().0.iter().enumerate() {
+    let decode = move |(index, bytes): (usize, &[u8; 4])| {
         let address = start + 4 * index;
         let word = u32::from_le_bytes(*bytes) as usize;
         let result = word & 31;
         let base = registers[word >> 5 & 31];
         let offset = word >> 10 & 0xfff;
-        if word & 0x9f00_0000 == 0x9000_0000 {
+        let target = if word & 0x9f00_0000 == 0x9000_0000 {
             let pages = (word >> 5 & 0x7ffff) << 2 | word >> 29 & 3;
             let distance = (pages << 43) as isize >> 31;
             registers[result] = Some((address & !0xfff).wrapping_add_signed(distance));
+            None
         } else if word & 0xffc0_0000 == 0x9100_0000 {
             registers[result] = base.map(|base| base.wrapping_add(offset));
-            found.extend(registers[result].map(|target| (address, target)));
+            registers[result]
         } else if word & 0xffc0_0000 == 0xf940_0000 {
             registers[result] = None;
-            found.extend(base.map(|base| (address, base.wrapping_add(8 * offset))));
-        }
-    }
-    found
+            base.map(|base| base.wrapping_add(8 * offset))
+        } else {
+            None
+        };
+        target.map(|target| (address, target))
+    };
+    code.as_chunks().0.iter().enumerate().filter_map(decode)
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.

@@ -24,13 +24,15 @@ impl Image<'_> {
 
     /// The aligned words of the image's variables that this piece of its code refers to, each after
     /// the address of the instruction that does. A few may be false.
-    pub(crate) fn variables_used(&self, start: usize, length: usize) -> Vec<(usize, usize)> {
-        let mut found = arch::references(self.code(start, length), start);
-        found.retain(|&(_, word)| {
+    pub(crate) fn variables_used(
+        &self,
+        start: usize,
+        length: usize,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        arch::references(self.code(start, length), start).filter(|&(_, word)| {
             let segment = self.segment_of(word, libc::PF_R | libc::PF_W);
             word.is_multiple_of(8) && segment.is_some_and(|segment| word + 8 <= segment.end)
-        });
-        found
+        })
     }
 
     /// Redirects a function that calls the rest of itself through a variable. Returns `None`, and
@@ -44,16 +46,16 @@ impl Image<'_> {
         function: &Symbol<'_>,
         target: usize,
     ) -> Option<()> {
-        let mut variables = self.variables_used(function.address, function.size);
-        variables.retain(|&(_, variable)| {
-            // SAFETY: it is an aligned word of the image.
-            let value = unsafe { (variable as *const usize).read_volatile() };
-            // The slots through which it calls other functions are read-only by now.
-            let is_writable =
-                self.protection(page_of(variable)).is_some_and(|it| it & libc::PROT_WRITE != 0);
-            is_writable && !self.code(value, 1).is_empty()
-        });
-        let [(_, address)] = variables[..] else { return None };
+        let mut variables =
+            self.variables_used(function.address, function.size).filter(|&(_, variable)| {
+                // SAFETY: it is an aligned word of the image.
+                let value = unsafe { (variable as *const usize).read_volatile() };
+                // The slots through which it calls other functions are read-only by now.
+                let is_writable =
+                    self.protection(page_of(variable)).is_some_and(|it| it & libc::PROT_WRITE != 0);
+                is_writable && !self.code(value, 1).is_empty()
+            });
+        let (_, address) = variables.next().filter(|_| variables.next().is_none())?;
         // SAFETY: the caller vouches for the image and the target.
         unsafe { self.write(&[Patch { address, value: target }]) }.ok()
     }

@@ -56,8 +56,8 @@ impl Image<'_> {
         extern "C" fn do_nothing() {}
         let nothing = (do_nothing as *const () as usize).wrapping_sub(self.bias);
         let patch = |(tag, value)| Some(Patch { address: self.tag_place(tag)?, value });
-        let patches = [(DT_FINI_ARRAYSZ, 0), (DT_FINI, nothing)].into_iter().filter_map(patch);
+        let mut patches = [(DT_FINI_ARRAYSZ, 0), (DT_FINI, nothing)].into_iter().filter_map(patch);
         // SAFETY: one tag is a size, and the other the offset of a function.
-        unsafe { self.write(&Vec::from_iter(patches)) }
+        patches.try_for_each(|patch| unsafe { self.write(&[patch]) })
     }
 }

@@ -2,15 +2,19 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{io, ptr, slice};
 
 use libc::{Elf64_Phdr, PROT_READ, PROT_WRITE};
 
 use super::arch;
+use super::system::is_writable;
 
 const PT_GNU_PROPERTY: u32 = 0x6474_e553;
+
+/// Is set in a forked child that would wait for ever to look at the images.
+pub(super) static IS_LOCKED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
 
 /// On aarch64 it is the kernel's choice: 4, 16 or 64 KiB.
 fn page_size() -> usize {
@@ -74,6 +78,9 @@ impl Image<'_> {
                 })
             };
             is_done.into()
+        }
+        if IS_LOCKED_FOR_GOOD.load(Relaxed) {
+            return None;
         }
         let mut found = None;
         let mut visit: Visit = &mut |image| {
@@ -185,7 +192,12 @@ impl Image<'_> {
         for run in patches.chunk_by(|a, b| page_of(a.address) == page_of(b.address)) {
             let page = page_of(run[0].address);
             let original = self.protection(page).ok_or(io::ErrorKind::InvalidData)?;
+            // Another tool may have made it so, and count on that.
+            let was_writable = is_writable(run[0].address);
             let protect = |protection| {
+                if was_writable {
+                    return Ok(());
+                }
                 // SAFETY: the page is the image's private mapping. It loses no permission that it
                 // had, since old linkers put code in the same page as the symbol table.
                 match unsafe {

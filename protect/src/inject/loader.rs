@@ -5,7 +5,7 @@
 //! has run the constructors, which may call a driver, by the time that it returns.
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::{io, mem};
 
@@ -20,22 +20,36 @@ thread_local! {
     static JOB: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Keeps the library that was loaded from `path` in the process for good.
-pub(crate) fn pin(path: &CStr) {
+/// Keeps the library that holds `address` in the process for good.
+pub(crate) fn pin(address: usize) {
+    let path = Image::holding(address, |image| image.path.to_owned());
+    let Some(path) = path.filter(|path| !path.is_empty()) else { return };
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-    // SAFETY: the path is a C string, and with `RTLD_NOLOAD` no code of the library runs.
+    // SAFETY: the path is a C string, and with `RTLD_NOLOAD` nothing is loaded.
     unsafe {
-        if !path.is_empty() && libc::dlopen(path.as_ptr(), flags).is_null() {
+        if libc::dlopen(path.as_ptr(), flags).is_null() {
             // Leave the program no stale error.
             libc::dlerror();
         }
     }
 }
 
+/// An address in the library that `dlopen` gave this handle for.
+///
+/// # Safety
+///
+/// The handle must be open, or null.
+pub(crate) unsafe fn address_in(handle: *mut c_void) -> usize {
+    // SAFETY: a handle points to the `link_map` of <link.h>, whose third word is the address of the
+    // library's dynamic section.
+    unsafe { handle.cast::<[usize; 3]>().as_ref() }.map_or(0, |map| map[2])
+}
+
 /// Runs `job` while no other thread can load, relocate or unload a library.
 ///
 /// `dlsym` holds that lock while it calls a resolver. So one of libc's functions is given a resolver
-/// of ours for good, around the one that it has, and the function is looked up.
+/// of ours for good, around the one that it has, and the function is looked up. So this
+/// image must have been pinned or preloaded.
 pub(crate) fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
     /// What the symbol held, and whether that is a resolver.
     static WRAPPED: OnceLock<(usize, bool)> = OnceLock::new();
@@ -54,11 +68,6 @@ pub(crate) fn with_lock<T>(job: impl FnOnce() -> T) -> io::Result<T> {
     }
 
     let own = resolve as *const () as usize;
-    if WRAPPED.get().is_none()
-        && let Some(path) = Image::holding(own, |image| image.path.to_owned())
-    {
-        pin(&path);
-    }
     let name = RARE_FUNCTION.to_string_lossy();
     let wrapped = Image::find(|image| {
         let symbols = image.symbols().filter(|_| image.has_soname("libc.so"))?;

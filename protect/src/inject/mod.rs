@@ -14,6 +14,7 @@
 //! | load a library | changes are made under `loader::with_lock`, so every image is relocated, and none binds between the two steps |
 //! | unload a library | an [`Image`] exists only under the lock that `dl_iterate_phdr` holds |
 //! | be another copy of this crate | pages are made writable, and get their protection back, under that same lock |
+//! | hold that lock while this one forks | the child notices, and sees no images |
 //! | call a stand-in at any later time | its image is pinned before anything points into it, and nothing is ever undone |
 
 #![allow(missing_docs, missing_debug_implementations, reason = "this is no public API")]
@@ -23,15 +24,19 @@
 mod arch;
 mod code;
 mod destructors;
+mod fork;
 mod hook;
 mod image;
 pub mod loader;
+mod pages;
 mod symbols;
 mod system;
 
 pub use self::arch::with_return_address;
+pub(crate) use self::fork::watch_forks;
 pub use self::hook::{AnyHook, Hook, hooks};
 pub use self::image::Image;
+pub(crate) use self::pages::Pages;
 pub use self::symbols::Redirects;
 pub(crate) use self::system::peek;
 pub use self::system::{lock, thread_id, warn, without_signals};

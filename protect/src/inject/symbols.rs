@@ -88,9 +88,16 @@ impl<'a> Image<'a> {
     /// The address that stands for this function in the image. That is also one that an executable of
     /// fixed position has made up for another image's function, which all images then use.
     pub(crate) fn address_of(&self, name: &str) -> Option<usize> {
+        self.extent_of(name).map(|extent| extent.start)
+    }
+
+    /// The addresses that the function or variable of this name occupies.
+    pub(super) fn extent_of(&self, name: &str) -> Option<Range<usize>> {
         let symbols = self.symbols()?;
-        let values = symbols.indices(name).map(|index| symbols.entry(index).st_value as usize);
-        values.filter(|&value| value != 0).map(|value| self.bias.wrapping_add(value)).next()
+        let mut entries = symbols.indices(name).map(|index| symbols.entry(index));
+        let entry = entries.find(|entry| entry.st_value != 0)?;
+        let start = self.bias.wrapping_add(entry.st_value as usize);
+        Some(start..start + entry.st_size as usize)
     }
 
     fn names(&self, tag: usize) -> impl Iterator<Item = &[u8]> {

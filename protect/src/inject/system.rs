@@ -31,6 +31,16 @@ pub(crate) fn peek(address: usize) -> Option<usize> {
     (count == iov_len as isize).then_some(word)
 }
 
+/// Whether the aligned word at `address` can be written now.
+pub(super) fn is_writable(address: usize) -> bool {
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    let add_nothing = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    // SAFETY: the kernel checks the address, adds zero atomically, and wakes no thread.
+    unsafe {
+        libc::syscall(libc::SYS_futex, address, operation, 0, 0usize, address, add_nothing) >= 0
+    }
+}
+
 /// Keeps signal handlers, which may call `exit`, from interrupting a job that takes locks.
 pub fn without_signals<T>(job: impl FnOnce() -> T) -> T {
     // SAFETY: signal sets are plain data, and each call gets valid pointers.

@@ -16,8 +16,8 @@ pub(super) fn code_protection(_properties: &[u32]) -> c_int {
 ///
 /// It finds `mov`, `lea`, `call` and `jmp` relative to the instruction pointer by their bytes alone,
 /// so a few results are arbitrary.
-pub(super) fn references(code: &[u8], start: usize) -> Vec<(usize, usize)> {
-    let decode = |(offset, bytes): (usize, &[u8])| {
+pub(super) fn references(code: &[u8], start: usize) -> impl Iterator<Item = (usize, usize)> {
+    let decode = move |(offset, bytes): (usize, &[u8])| {
         let &[operation, operands, a, b, c, d] = bytes else { return None };
         let is_relative = match operation {
             0x8b | 0x8d => operands & 0xc7 == 0x05,
@@ -28,7 +28,7 @@ pub(super) fn references(code: &[u8], start: usize) -> Vec<(usize, usize)> {
         let end = start + offset + bytes.len();
         is_relative.then(|| (start + offset, end.wrapping_add_signed(distance)))
     };
-    code.windows(6).enumerate().filter_map(decode).collect()
+    code.windows(6).enumerate().filter_map(decode)
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.

@@ -1,9 +1,11 @@
 // Programs that need more of protection than to skip the driver's exit handler.
 // Usage: measures NAME DRIVER, where DRIVER is `driver.c` as a library.
 #define _GNU_SOURCE
+#include <link.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "../must.h"
 
@@ -71,6 +73,26 @@ static void asks_late(void) { at_the_end = say_state; }
 static void launch(void) { CALL(cuLaunchKernel); }
 static void launches_late(void) { launch(), at_the_end = launch; }
 
+static int see_nothing(struct dl_phdr_info *image, size_t size, void *unused) { return 0; }
+
+static void *look_at_images(void *unused) {
+    for (;;) dl_iterate_phdr(see_nothing, unused);
+}
+
+static void forks_beside_an_unwinder(void) {
+    MUST(pthread_create(&worker, NULL, look_at_images, NULL));
+    for (int round = 0, status; round < 40; round++) {
+        if (fork() == 0) close(STDOUT_FILENO), alarm(5), exit(0);
+        MUST(wait(&status) < 0 || status);
+    }
+}
+
+// The allocator is the program's own here, and like glibc's cannot be entered twice.
+void *__libc_malloc(size_t);
+static volatile int is_in_malloc;
+void *malloc(size_t size) { return is_in_malloc ? abort(), NULL : __libc_malloc(size); }
+static void exits_inside_malloc(void) { setbuf(stdout, NULL), is_in_malloc = 1, exit(0); }
+
 static void looks_for_the_driver(void) {
     Dl_info found;
     MUST(!dladdr(dlsym(driver, "cuStreamDestroy_v2"), &found));
@@ -93,6 +115,8 @@ int main(int argc, char **argv) {
     CASE(exits_twice);
     CASE(joins_a_second_exit);
     CASE(asks_late);
+    CASE(forks_beside_an_unwinder);
+    CASE(exits_inside_malloc);
     CASE(launches_late);
     CASE(looks_for_the_driver);
     return 2;
