@@ -75,7 +75,9 @@ class Planner:
             self.settings["callback"] = self.pick("", "plain", "table")
         self.slots = self.plan_slots()
         # A callback that has crashed holds up the device, and with it whoever needs that.
-        if self.settings.get("callback") == "table" and (self.workers or self.uses("step", "allocate", "build", "release")):
+        if self.settings.get("callback") == "table" and (
+            self.workers or self.uses("step", "allocate", "build", "release")
+        ):
             self.settings["callback"] = "plain"
         if not (self.workers or self.milliseconds or self.uses("step", "allocate", "build", "stale")):
             is_plain = self.ending in ("return", "main")
@@ -104,7 +106,8 @@ class Planner:
         fate = self.pick(*fates)
         plan = [fate, self.pick("step", "step", "allocate", "idle", "build"), self.pick("strict", "stops", "ignores")]
         if not self.is_inside_driver:
-            plan.append(self.pick("free", "free", "mutex", "stdio"))
+            # A compiler opens files, and from glibc 2.37 on that deadlocks with `exit` under a stream's lock.
+            plan.append(self.pick("free", "free", "mutex", "mutex" if "build" in plan else "stdio"))
         return plan + ["table"] * (fate == "abandoned" and self.chance(0.3))
 
     def plan_slots(self) -> dict[str, list[str]]:

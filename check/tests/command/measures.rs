@@ -112,8 +112,9 @@ fn child_that_cannot_see_its_images_still_ends(driver: &Driver) {
     assert_protected(driver, &case("forks_beside_an_unwinder"), "ended\n");
 }
 
+/// The C library also has the exit guard, which does.
 fn exit_calls_no_allocator(driver: &Driver) {
-    assert_protected(driver, &case("exits_inside_malloc"), "ended\n");
+    assert_prints(&mut Way::Run.command(driver, &case("exits_inside_malloc")), "ended\n");
 }
 
 fn drivers_function_is_still_found_in_its_file(driver: &Driver) {
