@@ -47,6 +47,12 @@ pub fn time(count: usize, mut operation: impl FnMut()) -> Duration {
     start.elapsed()
 }
 
+/// What a call returns, and its time.
+pub fn timed<T>(call: impl FnOnce() -> T) -> (T, Duration) {
+    let start = Instant::now();
+    (call(), start.elapsed())
+}
+
 /// Runs `batch` for each state at once, on a thread each, and returns the mean of their times.
 /// A batch first warms its thread up, then calls the function that it is given, then measures.
 pub fn in_parallel<S: Send>(

@@ -97,7 +97,7 @@ pub struct KernelAttributes {
     pub binary_version: Option<(u32, u32)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct KernelInfo {
     /// `None` if the driver is too old to tell.
     pub(crate) params: Option<Vec<Param>>,
@@ -139,12 +139,19 @@ pub(crate) enum RawArg {
 }
 
 /// A grid that fits the device and the kernel.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub(crate) dimensions: u32,
     pub(crate) groups: [usize; 3],
     pub(crate) group: [usize; 3],
     pub(crate) extras: Extras,
+}
+
+impl Shape {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.dimensions == 0
+    }
 }
 
 /// What few launches ask for. The device has the feature for each that is set.

@@ -174,7 +174,7 @@ impl Queue {
         let (mut raw, queue) = (self.raw()?, self.enter(LEND)?);
         let operand = region.enter(&queue, LEND)?;
         // The queue is exposed now, so this use lasts through the caller's own work.
-        queue.submit(LEND, [operand.usage()], |_, _| Ok(()))?;
+        queue.submit(LEND, &[operand.usage()], |_, _| Ok(()))?;
         (raw.value, raw.offset) = operand.start().map_or((0, 0), |start| {
             let address = queue.shared.driver.address(start);
             address.map_or((start.memory.value(), start.offset), |address| (address, 0))

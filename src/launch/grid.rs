@@ -1,6 +1,6 @@
 //! How many threads a launch runs, and in what groups.
 
-use crate::backend::{DeviceInfo, Extras, Feature, KernelInfo, Shape};
+use crate::backend::{DeviceInfo, Feature, KernelInfo, Shape};
 use crate::base::dims::{Dims, Extents};
 
 /// The group size that [`Grid::threads`] aims for: it keeps every current GPU busy.
@@ -101,57 +101,77 @@ impl Grid {
         Ok(())
     }
 
-    /// Fits the grid to a kernel and a device. Returns `None` if it is empty.
+    /// Fits the grid to a kernel and a device. If it is empty, `shape` is left alone.
     #[inline(always)]
     pub(crate) fn fit(
         &self,
         kernel: &KernelInfo,
         device: &DeviceInfo,
-    ) -> Result<Option<Shape>, String> {
+        shape: &mut Shape,
+    ) -> Result<(), String> {
         let count = self.count.sizes()?;
         let (groups, group) = match self.group {
             Group::Given(group) => (count, group.sizes()?),
             Group::Dividing => divide(count, kernel, device)?,
             Group::Any => {
                 let group = kernel.required_group.unwrap_or_else(|| choose(count, kernel, device));
-                (std::array::from_fn(|axis| count[axis].div_ceil(group[axis])), group)
+                (std::array::from_fn(|axis| groups_for(count[axis], group[axis])), group)
             }
         };
-        if groups.contains(&0) {
-            return Ok(None);
-        }
-        if group.contains(&0) {
-            return Err(format!("a group of {group:?} has no thread"));
+        if has_zero(groups) {
+            return Ok(());
         }
         let threads = product(1, group).unwrap_or(usize::MAX);
-        if threads > kernel.refuse_groups_above || exceeds(group, device.max_group) {
-            return Err(format!(
-                "a group of {group:?} is too large: the kernel allows {} threads, and the device {:?}",
-                kernel.refuse_groups_above, device.max_group
-            ));
+        if has_zero(group)
+            || threads > kernel.refuse_groups_above
+            || exceeds(group, device.max_group)
+        {
+            return Err(describe_size(group, kernel, device));
         }
         if let Some(required) = kernel.required_group.filter(|&required| required != group) {
-            return Err(format!("the kernel requires a group of {required:?}, not {group:?}"));
+            return Err(describe_requirement(required, group));
         }
         if product(threads, groups).is_none() || exceeds(groups, device.max_groups) {
-            let most = device.max_groups;
-            return Err(format!("{groups:?} groups are too many: the device allows {most:?}"));
+            return Err(describe_count(groups, device));
         }
-        let used = if group[2] > 1 { 3 } else { 1 + u32::from(group[1] > 1) };
-        let mut dimensions = self.count.dimensions().max(used);
-        if let Group::Given(group) = self.group {
-            dimensions = dimensions.max(group.dimensions());
-        }
-        let mut extras = Extras { is_cooperative: self.is_cooperative, ..Extras::default() };
+        let used = match self.group {
+            Group::Given(group) => group.dimensions(),
+            _ if group[2] > 1 => 3,
+            _ => 1 + u32::from(group[1] > 1),
+        };
+        shape.dimensions = self.count.dimensions().max(used);
+        (shape.groups, shape.group) = (groups, group);
+        shape.extras.is_cooperative = self.is_cooperative;
         if let Some(offset) = self.offset {
-            dimensions = dimensions.max(offset.dimensions());
-            extras.offset = Some(fit_offset(offset, groups, group)?);
+            shape.dimensions = shape.dimensions.max(offset.dimensions());
+            shape.extras.offset = Some(fit_offset(offset, shape.groups, shape.group)?);
         }
         if let Some(cluster) = self.cluster {
-            extras.cluster = Some(fit_cluster(cluster, groups)?);
+            shape.extras.cluster = Some(fit_cluster(cluster, shape.groups)?);
         }
-        Ok(Some(Shape { dimensions, groups, group, extras }))
+        Ok(())
     }
+}
+
+#[cold]
+fn describe_size(group: [usize; 3], kernel: &KernelInfo, device: &DeviceInfo) -> String {
+    if has_zero(group) {
+        return format!("a group of {group:?} has no thread");
+    }
+    format!(
+        "a group of {group:?} is too large: the kernel allows {} threads, and the device {:?}",
+        kernel.refuse_groups_above, device.max_group
+    )
+}
+
+#[cold]
+fn describe_requirement(required: [usize; 3], group: [usize; 3]) -> String {
+    format!("the kernel requires a group of {required:?}, not {group:?}")
+}
+
+#[cold]
+fn describe_count(groups: [usize; 3], device: &DeviceInfo) -> String {
+    format!("{groups:?} groups are too many: the device allows {:?}", device.max_groups)
 }
 
 fn fit_offset(
@@ -196,6 +216,20 @@ fn divide(
         ));
     }
     Ok((std::array::from_fn(|axis| count[axis] / group[axis]), group))
+}
+
+/// A division takes as long as all the checks, and chosen sizes are powers of two.
+#[inline(always)]
+fn groups_for(threads: usize, size: usize) -> usize {
+    match size.is_power_of_two() {
+        true => (threads >> size.trailing_zeros()) + usize::from(threads & (size - 1) != 0),
+        false => threads.div_ceil(size),
+    }
+}
+
+#[inline(always)]
+fn has_zero([x, y, z]: [usize; 3]) -> bool {
+    x == 0 || y == 0 || z == 0
 }
 
 #[inline(always)]

@@ -20,16 +20,12 @@ use crate::backend::{RawArg, Shape};
 use crate::base::handle;
 use crate::device::shared::Shared;
 use crate::launch::args::Kind;
-use crate::memory::region::Operand;
 use crate::program::kernel::KernelNode;
 use crate::queue::QueueNode;
-use crate::track::{Access, Usage};
+use crate::track::{Access, Use};
 use crate::{Args, Error, Grid, Kernel, Queue, Result};
 
 const ACTION: &str = "launch a kernel";
-
-/// What a launch does to each argument that is a buffer.
-type Uses<'a> = [Option<(&'a Usage, Access)>];
 
 impl Queue {
     /// Starts a kernel after the work that is on the queue, and does not wait for it.
@@ -72,7 +68,8 @@ impl Queue {
     ) -> Result<Option<Warning>> {
         let queue = self.enter(ACTION)?;
         let node = handle::enter(&kernel.handle, ACTION)?;
-        let shape = check(&queue.shared, kernel, &node, grid, &args)?;
+        let mut shape = Shape::default();
+        check(&queue.shared, kernel, &node, &grid, &args, &mut shape)?;
 
         let mut raw = args.one_each(|| RawArg::Local(0));
         let mut operands = args.one_each(|| None);
@@ -102,39 +99,47 @@ impl Queue {
                 Ok(())
             },
         )?;
-        let Some(shape) = &shape else { return Ok(None) };
-        // SAFETY: the values are borrowed for this call, the passes keep the memory alive, and
-        // the caller vouches for the rest.
-        let start = |raw: &[RawArg], uses: &Uses<'_>, copies: &[Copied<'_>]| unsafe {
-            start(&queue, &node, shape, raw, uses, copies, caller)
-                .map_err(|error| error.about(&kernel.handle))
-        };
+        if shape.is_empty() {
+            return Ok(None);
+        }
+        let launch = Launch { queue: &queue, kernel: &node, shape: &shape, caller };
+        let about = |error: Error| error.about(&kernel.handle);
         if needs_copies {
+            // SAFETY: as below.
+            let start = |raw: &_, uses: &[Use<'_>], copies: &[Copied<'_>]| unsafe {
+                launch.start(raw, uses, copies).map_err(about)
+            };
             return self.with_copies(&queue, raw, operands, &start);
         }
-        let mut uses = args.one_each(|| None);
-        for (used, operand) in uses.as_mut().iter_mut().zip(&*operands) {
-            *used = operand.as_ref().map(Operand::usage);
+        let mut uses = args.one_each(|| (&node.usage, Access::Read));
+        let (uses, mut count) = (uses.as_mut(), 0);
+        for operand in operands.iter().flatten() {
+            uses[count] = operand.usage();
+            count += 1;
         }
-        start(raw, uses.as_mut(), &[]).map(|()| None)
+        // SAFETY: the values are borrowed for this call, the passes keep the memory alive, and
+        // the caller vouches for the rest.
+        unsafe { launch.start(raw, &uses[..count], &[]) }.map_err(about)?;
+        Ok(None)
     }
 }
 
-/// Checks a launch in a context, and returns its shape unless the grid is empty.
+/// Checks a launch in a context, and fills in its shape, which stays empty if the grid is.
 #[inline(always)]
 pub(crate) fn check(
     context: &Shared,
     kernel: &Kernel,
     node: &KernelNode,
-    grid: Grid,
+    grid: &Grid,
     args: &impl Args,
-) -> Result<Option<Shape>> {
+    shape: &mut Shape,
+) -> Result<()> {
     context.expect_own(&node.shared, &kernel.handle, "kernel", ACTION)?;
     grid.needs(|feature| context.require(feature, ACTION))?;
-    let info = node.function.info();
+    let info = &node.info;
     let invalid = |reason| kernel.refuse(reason);
     check_arguments(args, info, context.device).map_err(invalid)?;
-    grid.fit(info, context.device).map_err(invalid)
+    grid.fit(info, context.device, shape).map_err(invalid)
 }
 
 impl Kernel {
@@ -149,47 +154,49 @@ impl Kernel {
 }
 
 /// The part of a launch that is the same for all types of arguments.
-///
-/// # Safety
-///
-/// As for [`Function::launch`](crate::backend::Function::launch) and [`between_copies`].
-unsafe fn start(
-    queue: &QueueNode,
-    kernel: &KernelNode,
-    shape: &Shape,
-    args: &[RawArg],
-    uses: &Uses<'_>,
-    copies: &[Copied<'_>],
+struct Launch<'a> {
+    queue: &'a QueueNode,
+    kernel: &'a KernelNode,
+    shape: &'a Shape,
     caller: &'static Location<'static>,
-) -> Result<()> {
-    let is_first = !kernel.was_launched.load(Ordering::Relaxed);
-    let watch = is_first.then(keep_guard_newest);
-    let timeline = &queue.timeline;
-    let variables = || kernel.variables.get().map(|all| (&**all, Access::Read));
-    let uses = uses.iter().flatten().copied();
-    let turns = queue.prepare(ACTION, uses.clone().chain(variables()))?;
-    // SAFETY: the contract is the caller's.
-    let launch = || unsafe { kernel.function.launch(&queue.raw, timeline.number, shape, args) };
-    let started = queue.shared.call(ACTION, |_| {
-        let launch = || timeline.log_launch(kernel.name, caller, launch);
-        // SAFETY: the contract is the caller's.
-        if copies.is_empty() { launch() } else { unsafe { between_copies(queue, copies, &launch) } }
-    });
-    // Some of the copies may have started even if the launch has not.
-    let serial = queue.note(1, uses);
-    kernel.usage.note(timeline, serial, Access::Read);
-    // The host may have asked for its first variable meanwhile.
-    if let Some((all, access)) = variables() {
-        all.note(timeline, serial, access);
-    }
-    drop(turns);
-    started?;
+}
 
-    if let Some(watch) = watch {
-        kernel.was_launched.store(true, Ordering::Relaxed);
-        if kernel.function.info().compiles_late {
-            FirstLaunch::watch(queue, watch);
+impl Launch<'_> {
+    /// # Safety
+    ///
+    /// As for [`Function::launch`](crate::backend::Function::launch) and [`between_copies`].
+    unsafe fn start(&self, args: &[RawArg], uses: &[Use<'_>], copies: &[Copied<'_>]) -> Result<()> {
+        let Self { queue, kernel, shape, caller } = *self;
+        let is_first = !kernel.was_launched.load(Ordering::Relaxed);
+        let watch = is_first.then(keep_guard_newest);
+        let timeline = &*queue.timeline;
+        let turns = match kernel.variables.get() {
+            None => queue.prepare(ACTION, uses)?,
+            Some(all) => queue.prepare(ACTION, &[uses, &[(all, Access::Read)]].concat())?,
+        };
+        // SAFETY: the contract is the caller's.
+        let launch = || unsafe { kernel.function.launch(&queue.raw, timeline.number, shape, args) };
+        let started = timeline.log_launch(kernel.name, caller, || match copies {
+            [] => launch(),
+            // SAFETY: the contract is the caller's.
+            _ => unsafe { between_copies(queue, copies, &launch) },
+        });
+        // Some of the copies may have started even if the launch has not.
+        let serial = queue.note(1, uses);
+        kernel.usage.note(timeline, serial, Access::Read);
+        // The host may have asked for its first variable meanwhile.
+        if let Some(all) = kernel.variables.get() {
+            all.note(timeline, serial, Access::Read);
         }
+        drop(turns);
+        started.map_err(|error| queue.shared.explain(ACTION, error))?;
+
+        if let Some(watch) = watch {
+            kernel.was_launched.store(true, Ordering::Relaxed);
+            if kernel.info.compiles_late {
+                FirstLaunch::watch(queue, watch);
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -8,13 +8,13 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{ACTION, Uses};
+use super::ACTION;
 use crate::backend::{self, At, RawArg};
 use crate::device::reclaim;
 use crate::device::shared::Shared;
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::track::Access;
+use crate::track::{Access, Use};
 use crate::{Error, Queue, Result, Slice};
 
 impl Operand<'_> {
@@ -113,7 +113,7 @@ pub(super) unsafe fn between_copies(
 }
 
 /// Starts a kernel with these arguments, the buffers among them, and the ranges that are copied.
-type Start<'a> = &'a dyn Fn(&[RawArg], &Uses<'_>, &[Copied<'_>]) -> Result<()>;
+type Start<'a> = &'a dyn Fn(&[RawArg], &[Use<'_>], &[Copied<'_>]) -> Result<()>;
 
 impl Queue {
     /// Runs `launch` with a copy in place of each operand whose argument is still a `Local`. Like
@@ -151,7 +151,7 @@ impl Queue {
                     region: range.region,
                 }));
             }
-            let uses = operands.iter().flatten().chain(&copies).map(|it| Some(it.usage()));
+            let uses = operands.iter().flatten().chain(&copies).map(Operand::usage);
             launch(&args, &Vec::from_iter(uses), &copied)
         })?;
         Ok(ranges.first().and_then(|(_, range)| Warning::once(&queue.shared, range.region)))

@@ -68,8 +68,9 @@ impl Queue {
             let reason = "it must be from `alloc_exportable`, and neither empty nor split off";
             return Err(Error::invalid(ACTION, reason).about(&buffer.handle));
         };
-        let key = queue
-            .submit(ACTION, [operand.usage()], |driver, _| exports(driver)?.export(start.memory))?;
+        let key = queue.submit(ACTION, &[operand.usage()], |driver, _| {
+            exports(driver)?.export(start.memory)
+        })?;
         queue.finish(ACTION)?;
         Ok(Exported { key, bytes: operand.region.bytes as u64 })
     }

@@ -252,7 +252,7 @@ impl Queue {
             Access::Read => Direction::Out,
         };
         // SAFETY: the rectangle is within the image, and the region has its pixels and is not empty.
-        let copied = queue.submit(COPY, [buffer.usage(), target.usage()], |_, queue| unsafe {
+        let copied = queue.submit(COPY, &[buffer.usage(), target.usage()], |_, queue| unsafe {
             raw.copy(queue, direction, start, rect.origin, rect.size)
         });
         copied.map_err(|error| error.about(image.handle))

@@ -14,7 +14,7 @@ use crate::device::reclaim;
 use crate::memory::node::{MemoryNode, Origin};
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::track::{Access, Usage};
+use crate::track::{Access, Use};
 use crate::{Buffer, Error, Feature, Plain, Queue, Result, Slice, SliceMut};
 
 const MAP: &str = "map a buffer";
@@ -175,7 +175,7 @@ impl<'a> Mapping<'a> {
         let Some((start, used)) = mapping.target() else { return Ok(mapping) };
         // SAFETY: a region is in bounds, and this one is not empty. The borrow and the count of
         // mappings keep others from the range, and from all of an allocation that is not divided.
-        let host = mapping.queue.submit(MAP, [used], |driver, queue| unsafe {
+        let host = mapping.queue.submit(MAP, &[used], |driver, queue| unsafe {
             driver.map(queue, start, region.bytes, region.access == Access::Write)
         })?;
         mapping.host = Some(host);
@@ -184,7 +184,7 @@ impl<'a> Mapping<'a> {
     }
 
     /// What the driver maps, and its use.
-    fn target(&self) -> Option<(Mappable<'_>, (&Usage, Access))> {
+    fn target(&self) -> Option<(Mappable<'_>, Use<'_>)> {
         let (start, (usage, access)) = (self.operand.start()?, self.operand.usage());
         Some(match (&self.copy, self.operand.memory.unified_address()) {
             (Some(copy), _) => (Mappable::Buffer(copy.start()?), (&copy.block().usage, access)),
@@ -199,7 +199,7 @@ impl<'a> Mapping<'a> {
         let (from, to) = if direction == Direction::Out { (start, other) } else { (other, start) };
         let uses = [self.operand.usage(), (&copy.block().usage, Access::Write)];
         // SAFETY: the two are apart, and each has the region's length.
-        self.queue.submit(MAP, uses, |driver, queue| unsafe {
+        self.queue.submit(MAP, &uses, |driver, queue| unsafe {
             driver.copy(queue, from, to, self.operand.region.bytes)
         })
     }
@@ -218,7 +218,7 @@ impl<'a> Mapping<'a> {
         let (queue, region) = (&self.queue, self.operand.region);
         // SAFETY: the driver mapped this range there, and the slice of it is gone.
         let unmapped = unsafe { queue.shared.driver.unmap(&queue.raw, start, region.bytes, host) };
-        queue.note(1, [used]);
+        queue.note(1, &[used]);
         self.host = None;
         unmapped.map_err(|error| self.queue.shared.explain(ACTION, error))?;
         match (&self.copy, self.operand.start()) {

@@ -208,7 +208,7 @@ fn new_block(
     if class.is_some() && shared.cache.take_overflow() {
         reclaim::evict(shared, Eviction::Unwanted);
     }
-    queue.prepare(action, [])?;
+    queue.prepare(action, &[])?;
     let raw = shared.call(action, |driver| driver.alloc(&queue.raw, class.unwrap_or(bytes)))?;
     let block = Block { home: Some(queue.timeline.number), class, ..Block::new(Some(raw)) };
     let block = Arc::new(block);
@@ -218,7 +218,7 @@ fn new_block(
         queue.timeline.turn_to(block.usage.run_key());
     }
     if shared.driver.ordered_memory().is_some() {
-        queue.note(1, [(&block.usage, Access::Write)]);
+        queue.note(1, &[(&block.usage, Access::Write)]);
     }
     Ok(block)
 }

@@ -8,7 +8,7 @@ use crate::base::handle;
 use crate::device::shared::Shared;
 use crate::memory::node::MemoryNode;
 use crate::queue::QueueNode;
-use crate::track::{Access, Usage};
+use crate::track::{Access, Use};
 
 /// Bytes of a buffer that are in bounds, and what is done to them.
 #[derive(Clone, Copy)]
@@ -46,14 +46,14 @@ pub(crate) struct Operand<'a> {
 
 impl Operand<'_> {
     /// Where the bytes start, or `None` if there are none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(&self) -> Option<At<'_>> {
         let memory = self.memory.block().raw.as_ref().filter(|_| self.region.bytes > 0)?;
         Some(At { memory, offset: self.region.offset })
     }
 
     #[inline]
-    pub(crate) fn usage(&self) -> (&Usage, Access) {
+    pub(crate) fn usage(&self) -> Use<'_> {
         (&self.memory.block().usage, self.region.access)
     }
 }

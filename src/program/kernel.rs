@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Resource, keep_guard_newest};
 
-use crate::backend::Function;
+use crate::backend::{Function, KernelInfo};
 use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
 use crate::program::{ProgramNode, Variables};
@@ -40,6 +40,8 @@ pub struct Kernel {
 pub(crate) struct KernelNode {
     pub(crate) shared: Arc<Shared>,
     pub(crate) function: Arc<dyn Function>,
+    /// The function's own, without the call.
+    pub(crate) info: KernelInfo,
     pub(crate) usage: Usage,
     pub(crate) variables: Variables,
     /// The number of its name among the context's.
@@ -75,6 +77,7 @@ impl Program {
         let max_group_size = function.info().max_group_threads;
         let node = KernelNode {
             shared: shared.clone(),
+            info: function.info().clone(),
             function: function.into(),
             usage: Usage::default(),
             variables: program.variables.clone(),

@@ -13,7 +13,7 @@ use crate::backend::{self, Class, Driver, DriverError, QueueOptions, RawEvent, R
 use crate::base::handle::{self, common_methods};
 use crate::device::owner::Owner;
 use crate::device::shared::Shared;
-use crate::track::{Access, Timeline, Turns, Usage};
+use crate::track::{Timeline, Turns, Usage, Use};
 use crate::{Context, Result};
 
 /// A CUDA stream or an OpenCL command queue. Clones share it.
@@ -151,13 +151,13 @@ common_methods!(Queue);
 impl QueueNode {
     /// Enqueues a command after the work that must come before its `uses`, and notes them.
     #[inline(always)]
-    pub(crate) fn submit<'a, T>(
+    pub(crate) fn submit<T>(
         &self,
         action: &'static str,
-        uses: impl IntoIterator<Item = (&'a Usage, Access)> + Clone,
+        uses: &[Use<'_>],
         enqueue: impl FnOnce(&dyn Driver, &RawQueue) -> backend::Result<T>,
     ) -> Result<T> {
-        let _turns = self.prepare(action, uses.clone())?;
+        let _turns = self.prepare(action, uses)?;
         let enqueued = self.shared.call(action, |driver| enqueue(driver, &self.raw))?;
         self.note(1, uses);
         Ok(enqueued)
@@ -169,32 +169,34 @@ impl QueueNode {
     pub(crate) fn prepare<'a>(
         &self,
         action: &'static str,
-        uses: impl IntoIterator<Item = (&'a Usage, Access)> + Clone,
+        uses: &[Use<'a>],
     ) -> Result<Option<Box<Turns<'a>>>> {
-        let is_shared = uses.clone().into_iter().any(|(usage, _)| usage.is_shared());
-        let turns = is_shared.then(|| Turns::take(&mut uses.clone().into_iter()));
-        let mut run = 0usize;
-        for (usage, access) in uses.clone() {
+        let is_plain = uses.iter().all(|(usage, _)| usage.needs_no_order(self.timeline.number));
+        let turns = if is_plain { None } else { self.order(action, uses)? };
+        let run = uses.iter().fold(0usize, |run, (usage, _)| run.wrapping_add(usage.run_key()));
+        if self.timeline.turn_to(run) {
+            uses.iter().for_each(|(usage, _)| usage.begin_run());
+        }
+        Ok(turns)
+    }
+
+    #[inline(never)]
+    fn order<'a>(&self, action: &'static str, uses: &[Use<'a>]) -> Result<Option<Box<Turns<'a>>>> {
+        let turns = Turns::take(uses);
+        for &(usage, access) in uses {
             let ordered = usage.order(&self.shared.timelines, &self.timeline, &self.raw, access);
             ordered.map_err(|error| self.shared.explain(action, error))?;
-            run = run.wrapping_add(usage.run_key());
-        }
-        if self.timeline.turn_to(run) {
-            uses.into_iter().for_each(|(usage, _)| usage.begin_run());
         }
         Ok(turns)
     }
 
     /// Counts commands that were enqueued, notes their uses, and returns the serial of the last.
     #[inline(always)]
-    pub(crate) fn note<'a>(
-        &self,
-        commands: u64,
-        uses: impl IntoIterator<Item = (&'a Usage, Access)>,
-    ) -> u64 {
-        let serial = self.timeline.count(commands);
-        for (usage, access) in uses {
-            usage.note(&self.timeline, serial, access);
+    pub(crate) fn note(&self, commands: u64, uses: &[Use<'_>]) -> u64 {
+        let timeline = &*self.timeline;
+        let serial = timeline.count(commands);
+        for &(usage, access) in uses {
+            usage.note(timeline, serial, access);
         }
         serial
     }
@@ -204,7 +206,7 @@ impl QueueNode {
     }
 
     fn wait(&self) -> backend::Result<()> {
-        let end = self.timeline.issued();
+        let end = self.timeline.end_span();
         self.shared.driver.finish(&self.raw)?;
         self.timeline.reached(end);
         Ok(())
@@ -214,18 +216,18 @@ impl QueueNode {
     pub(crate) fn run_copy(
         &self,
         action: &'static str,
-        used: (&Usage, Access),
+        used: Use<'_>,
         enqueue: impl FnOnce(&dyn Driver, &RawQueue) -> backend::Result<Started>,
     ) -> Result<()> {
-        let turns = self.prepare(action, [used])?;
-        let before = self.timeline.issued();
+        let turns = self.prepare(action, &[used])?;
+        let before = self.timeline.end_span();
         match self.shared.call(action, |driver| enqueue(driver, &self.raw))? {
             Started::Ended => {
                 self.timeline.reached(before);
                 Ok(())
             }
             Started::Running(copy) => {
-                self.note(1, [used]);
+                self.note(1, &[used]);
                 drop(turns);
                 self.finish_copy(copy, action)
             }

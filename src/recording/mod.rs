@@ -20,7 +20,7 @@ use crate::device::shared::Shared;
 use crate::launch::FirstLaunch;
 use crate::program::Variables;
 use crate::queue::QueueNode;
-use crate::track::{Access, Block, Usage};
+use crate::track::{Access, Block, Usage, Use};
 use crate::{Error, Queue, Result};
 
 /// Launches, copies and fills that any queue of their context can [replay](Queue::replay). Clones
@@ -96,13 +96,15 @@ impl Queue {
         };
 
         let blocks = node.blocks.iter().map(|(block, access)| (&block.usage, *access));
-        let uses = blocks.chain([(&node.usage, Access::Read)]);
-        let variables = node.variables.iter().filter_map(|it| Some((&**it.get()?, Access::Read)));
-        let uses = uses.chain(variables);
-        let turns = queue.prepare(ACTION, uses.clone())?;
+        let uses = SmallVec::<[_; INLINE_ARGS]>::from_iter(blocks.chain(node.variables()));
+        let turns = queue.prepare(ACTION, &uses)?;
         let watch = (!node.was_replayed.load(Relaxed)).then(keep_guard_newest);
         let started = queue.timeline.log_launch(node.name, caller, || node.enqueue(&queue));
-        queue.note(node.len, uses);
+        let serial = queue.note(node.len, &uses);
+        // The host may have asked for its first variable meanwhile.
+        for (usage, access) in node.variables().chain([(&node.usage, Access::Read)]) {
+            usage.note(&queue.timeline, serial, access);
+        }
         drop(turns);
         if let Some(watch) = watch {
             node.was_replayed.store(started.is_ok(), Relaxed);
@@ -118,6 +120,10 @@ impl Queue {
 common_methods!(Recording);
 
 impl RecordingNode {
+    fn variables(&self) -> impl Iterator<Item = Use<'_>> {
+        self.variables.iter().filter_map(|all| Some((&**all.get()?, Access::Read)))
+    }
+
     fn enqueue(&self, queue: &QueueNode) -> backend::Result<()> {
         // SAFETY: the commands' objects are this node's parents. Their ranges were checked when
         // they were recorded, and whoever recorded a launch vouched for it.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lastcall_shutdown::Handle;
 
 use super::{Body, Recording, RecordingNode};
-use crate::backend::{Command, Place, RawArg, StoredArgs};
+use crate::backend::{Command, Place, RawArg, Shape, StoredArgs};
 use crate::base::handle;
 use crate::device::shared::Shared;
 use crate::launch::args::Kind;
@@ -59,7 +59,8 @@ impl Recorder {
         let context = handle::enter(&self.context.handle, ACTION)?;
         let shared = &context.shared;
         let node = handle::enter(&kernel.handle, ACTION)?;
-        let shape = check(shared, kernel, &node, grid, &args)?;
+        let mut shape = Shape::default();
+        check(shared, kernel, &node, &grid, &args, &mut shape)?;
 
         let mut script = Script::default();
         let mut raws = Vec::new();
@@ -100,7 +101,9 @@ impl Recorder {
             // SAFETY: a value is borrowed for this call.
             unsafe { stored.push(raw) };
         }
-        let Some(shape) = shape else { return Ok(()) };
+        if shape.is_empty() {
+            return Ok(());
+        }
         let function = node.function.clone();
         script.commands.push(Command::Launch { function, shape, args: stored });
         script.kernels.insert(kernel.handle.id().number(), kernel.handle.clone());

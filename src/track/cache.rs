@@ -6,7 +6,7 @@
 //!
 //! The context's node owns the blocks. At its release all its queues have finished, so all are idle.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -58,10 +58,10 @@ pub(crate) struct Cache {
     shelves: Table<Shelf>,
 }
 
-/// One timeline's blocks, by size.
+/// One timeline's blocks, by the [rank] of their size.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shelf(Mutex<BTreeMap<usize, Bin>>);
+struct Shelf(Mutex<Vec<Bin>>);
 
 #[derive(Default)]
 struct Bin {
@@ -77,6 +77,23 @@ pub(crate) enum Eviction {
     All,
     /// Those of the sizes that nobody has asked for since the last time.
     Unwanted,
+}
+
+/// Numbers the classes from the smallest up, with a few gaps. Blocks that have none get 0.
+#[inline]
+fn rank(class: usize) -> usize {
+    let Some(doublings) = (class / SMALLEST_CLASS).checked_ilog2() else { return 0 };
+    let step = class >> (class.ilog2() - CLASSES_PER_DOUBLING.ilog2());
+    1 + doublings as usize * CLASSES_PER_DOUBLING + step % CLASSES_PER_DOUBLING
+}
+
+#[inline]
+fn bin(shelf: &mut Vec<Bin>, class: usize) -> &mut Bin {
+    let rank = rank(class);
+    if shelf.len() <= rank {
+        shelf.resize_with(rank + 1, Bin::default);
+    }
+    &mut shelf[rank]
 }
 
 impl Cache {
@@ -110,12 +127,13 @@ impl Cache {
     #[inline]
     pub(crate) fn class_of(&self, bytes: usize) -> Option<usize> {
         let step = (1 << bytes.checked_ilog2()?) / CLASSES_PER_DOUBLING;
-        let class = bytes.next_multiple_of(step.max(SMALLEST_CLASS));
+        // The step is a power of two, which spares a division.
+        let class = ((bytes - 1) | (step.max(SMALLEST_CLASS) - 1)).checked_add(1)?;
         (class <= self.limit()).then_some(class)
     }
 
     #[inline]
-    fn shelf(&self, timeline: usize) -> &Mutex<BTreeMap<usize, Bin>> {
+    fn shelf(&self, timeline: usize) -> &Mutex<Vec<Bin>> {
         &self.shelves.get_or_init(timeline, Shelf::default).0
     }
 
@@ -130,10 +148,12 @@ impl Cache {
         let mut busy = None;
         for _ in 0..CANDIDATES {
             let mut shelf = lock(self.shelf(timeline.number));
-            let bin = shelf.entry(class).or_default();
+            let bin = bin(&mut shelf, class);
             bin.is_wanted = true;
             let block = bin.blocks.pop_front();
-            bin.blocks.extend(busy.take());
+            if let Some(busy) = busy.take() {
+                bin.blocks.push_back(busy);
+            }
             drop(shelf);
 
             let block = block?;
@@ -144,7 +164,7 @@ impl Cache {
             }
             busy = Some(block);
         }
-        lock(self.shelf(timeline.number)).entry(class).or_default().blocks.extend(busy);
+        bin(&mut lock(self.shelf(timeline.number)), class).blocks.extend(busy);
         None
     }
 
@@ -154,11 +174,11 @@ impl Cache {
         let (Some(home), Some(class)) = (block.home, block.class) else { return Err(block) };
         // The user's own work may be using it, the next buffer has other ranges, or a mapping of
         // it was forgotten.
-        if block.usage.is_open() || !block.sub_buffers.is_empty() || !block.mappings.is_idle() {
+        if block.usage.is_open(home) || !block.sub_buffers.is_empty() || !block.mappings.is_idle() {
             return Err(block);
         }
         let mut shelf = lock(self.shelf(home));
-        let blocks = &mut shelf.entry(class).or_default().blocks;
+        let blocks = &mut bin(&mut shelf, class).blocks;
         if blocks.len() >= MOST_OF_A_SIZE {
             return Err(block);
         }
@@ -179,15 +199,13 @@ impl Cache {
     pub(crate) fn evict(&self, which: Eviction) -> Vec<Arc<Block>> {
         let mut evicted = Vec::new();
         for shelf in self.shelves.iter() {
-            lock(&shelf.0).retain(|class, bin| {
-                if std::mem::take(&mut bin.is_wanted) && which == Eviction::Unwanted {
-                    return true;
+            for bin in lock(&shelf.0).iter_mut() {
+                if !std::mem::take(&mut bin.is_wanted) || which == Eviction::All {
+                    evicted.extend(std::mem::take(&mut bin.blocks));
                 }
-                self.held.fetch_sub(class * bin.blocks.len(), Relaxed);
-                evicted.extend(bin.blocks.drain(..));
-                false
-            });
+            }
         }
+        self.held.fetch_sub(evicted.iter().filter_map(|block| block.class).sum(), Relaxed);
         evicted
     }
 
@@ -195,6 +213,22 @@ impl Cache {
     pub(crate) fn restore(&self, block: Arc<Block>) {
         let (home, class) = block.home.zip(block.class).unwrap_or_default();
         self.held.fetch_add(class, Relaxed);
-        lock(self.shelf(home)).entry(class).or_default().blocks.push_back(block);
+        bin(&mut lock(self.shelf(home)), class).blocks.push_back(block);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_classes_share_a_bin() {
+        let cache = Cache::new(usize::MAX);
+        let mut class = SMALLEST_CLASS;
+        while let Some(next) = cache.class_of(class + 1) {
+            assert!(next > class && rank(next) > rank(class), "{class} and {next}");
+            class = next;
+        }
+        assert!(class > usize::MAX / 2);
     }
 }

@@ -4,6 +4,15 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::sync::AtomicU64;
 
+/// Serials come in spans of this many. A use is noted as the last of its span, so most launches in a
+/// loop find theirs noted already. A mark or a wait skips to the end of the span, and so covers it.
+const SPAN: u64 = 16;
+
+#[inline]
+pub(super) fn end_of_span(serial: u64) -> u64 {
+    serial | (SPAN - 1)
+}
+
 #[derive(Default)]
 pub(super) struct Counts {
     issued: AtomicU64,
@@ -15,6 +24,12 @@ impl Counts {
     #[inline]
     pub(super) fn issue(&self, commands: u64) -> u64 {
         self.issued.fetch_add(commands, AcqRel) + commands
+    }
+
+    /// As [`Self::issue`], for the serials that are left in the current span.
+    #[inline]
+    pub(super) fn end_span(&self) -> u64 {
+        end_of_span(self.issued.fetch_or(SPAN - 1, AcqRel))
     }
 
     #[inline]

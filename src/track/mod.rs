@@ -36,4 +36,4 @@ pub(crate) use self::table::Table;
 pub(crate) use self::timeline::{Awaited, Mark, Timeline};
 pub(crate) use self::timelines::Timelines;
 pub(crate) use self::turns::Turns;
-pub(crate) use self::usage::{Access, Usage};
+pub(crate) use self::usage::{Access, Usage, Use};

@@ -33,6 +33,7 @@ struct Padded(Serials);
 
 impl Serials {
     /// Acquire: whoever sees a value sees what was enqueued before it was raised.
+    #[inline]
     pub(super) fn get(&self, number: usize) -> u64 {
         let mut slot = self;
         let mut digits = number;
@@ -47,9 +48,12 @@ impl Serials {
     #[inline]
     pub(super) fn raise(&self, number: usize, value: u64) {
         let slot = if self.key.load(Relaxed) == number + 1 { self } else { self.claim(number) };
-        slot.value.fetch_max(value, Release);
+        if slot.value.load(Relaxed) < value {
+            slot.value.fetch_max(value, Release);
+        }
     }
 
+    #[inline(never)]
     fn claim(&self, number: usize) -> &Self {
         let mut slot = self;
         let mut digits = number;
@@ -111,11 +115,17 @@ impl Serials {
     /// A raise that runs at the same time may or may not count as recent afterwards.
     #[inline]
     pub(super) fn age(&self) {
-        if let Some(branches) = self.branches.get()
-            && branches.has_recent.load(Relaxed)
-        {
-            branches.has_recent.store(false, Relaxed);
-            branches.slots.iter().for_each(|slot| slot.0.age());
+        if let Some(branches) = self.branches.get() {
+            branches.age();
+        }
+    }
+}
+
+impl Branches {
+    fn age(&self) {
+        if self.has_recent.load(Relaxed) {
+            self.has_recent.store(false, Relaxed);
+            self.slots.iter().for_each(|slot| slot.0.age());
         }
     }
 }

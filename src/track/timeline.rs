@@ -112,7 +112,7 @@ impl Timeline {
         }
         self.is_exposed.store(false, Relaxed);
         self.failed_polls.store(0, Relaxed);
-        self.reached(self.issued());
+        self.reached(self.end_span());
     }
 
     /// Counts commands that were enqueued, and returns the serial of the last.
@@ -125,9 +125,19 @@ impl Timeline {
         self.counts.issued()
     }
 
+    /// A serial after those of all the uses that were noted so far.
+    #[inline]
+    pub(crate) fn end_span(&self) -> u64 {
+        self.counts.end_span()
+    }
+
     /// A serial that ends with all that is on the queue now, the user's own work included.
     pub(crate) fn end(&self) -> u64 {
-        if self.is_exposed() { self.count(1) } else { self.issued() }
+        if !self.is_exposed() {
+            return self.issued();
+        }
+        self.end_span();
+        self.count(1)
     }
 
     #[inline]
@@ -188,7 +198,8 @@ impl Timeline {
         if is_capturing()? {
             return Ok(Awaited::EndOfCapture);
         }
-        let serial = self.count(1);
+        self.count(1);
+        let serial = self.end_span();
         let event = Some(self.driver.record(queue, is_timed)?);
         let mark = Mark { timeline: self.number, serial, event, driver: self.driver.clone() };
         // The host may have begun in between.

@@ -5,7 +5,7 @@
 
 use std::sync::{PoisonError, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Access, Usage};
+use super::{Access, Use};
 
 /// The locks of the objects that a command uses.
 pub(crate) struct Turns<'a> {
@@ -15,9 +15,10 @@ pub(crate) struct Turns<'a> {
 
 impl<'a> Turns<'a> {
     /// Takes them in the order of their addresses, so that no two threads wait for each other.
-    #[cold]
-    pub(crate) fn take(uses: &mut dyn Iterator<Item = (&'a Usage, Access)>) -> Box<Self> {
-        let mut locks = Vec::from_iter(uses.filter_map(|(usage, access)| usage.turn(access)));
+    pub(crate) fn take(uses: &[Use<'a>]) -> Option<Box<Self>> {
+        let mut locks =
+            Vec::from_iter(uses.iter().filter_map(|&(usage, access)| usage.turn(access)));
+        locks.first()?;
         locks.sort_by_key(|&(lock, access)| (std::ptr::from_ref(lock), access == Access::Read));
         locks.dedup_by_key(|(lock, _)| std::ptr::from_ref(*lock));
         let (mut reading, mut writing) = (Vec::new(), Vec::new());
@@ -27,6 +28,6 @@ impl<'a> Turns<'a> {
                 Access::Write => writing.push(lock.write().unwrap_or_else(PoisonError::into_inner)),
             }
         }
-        Box::new(Self { _reading: reading, _writing: writing })
+        Some(Box::new(Self { _reading: reading, _writing: writing }))
     }
 }

@@ -15,6 +15,7 @@ use std::sync::{Arc, RwLock};
 
 use once_cell::race::OnceBox;
 
+use super::counts::end_of_span;
 use super::serials::Serials;
 use super::{Mark, Timeline, Timelines};
 use crate::backend::{RawQueue, Result};
@@ -27,6 +28,9 @@ pub(crate) enum Access {
     Read,
     Write,
 }
+
+/// What a command does to one object.
+pub(crate) type Use<'a> = (&'a Usage, Access);
 
 /// A use: its serial, and in the lowest bit whether it is *open*. A use on an exposed queue is open,
 /// since the user's own work may go on with the object. It then lasts to the queue's end.
@@ -139,12 +143,12 @@ impl Usage {
     }
 
     /// Notes a use by a command that has been enqueued, and was [ordered](Self::order) before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note(&self, timeline: &Timeline, serial: u64, access: Access) {
-        if let Some(all) = self.variables() {
-            all.note(timeline, serial, Access::Write);
+        if self.is_shared() {
+            self.note_variable(timeline, serial);
         }
-        let stamp = Stamp::new(serial, timeline.is_exposed());
+        let stamp = Stamp::new(end_of_span(serial), timeline.is_exposed());
         if access == Access::Write {
             if let Some(writes) = self.split_writes.get() {
                 writes.raise(timeline.number, stamp.0);
@@ -158,8 +162,20 @@ impl Usage {
         self.uses.raise(timeline.number, stamp.0);
     }
 
-    /// Makes a timeline's `queue` wait for the work that must come before its next use.
+    #[cold]
+    fn note_variable(&self, timeline: &Timeline, serial: u64) {
+        if let Some(all) = self.variables() {
+            all.note(timeline, serial, Access::Write);
+        }
+    }
+
+    /// Whether a timeline's own order is all that its next use needs.
     #[inline(always)]
+    pub(crate) fn needs_no_order(&self, timeline: usize) -> bool {
+        self.uses.has_only(timeline) && !self.is_shared()
+    }
+
+    /// Makes a timeline's `queue` wait for the work that must come before its next use.
     pub(crate) fn order(
         &self,
         timelines: &Timelines,
@@ -167,21 +183,11 @@ impl Usage {
         queue: &RawQueue,
         access: Access,
     ) -> Result<()> {
-        if self.uses.has_only(timeline.number) && !self.is_shared() {
+        if self.needs_no_order(timeline.number) {
             return Ok(());
         }
-        self.order_across(timelines, timeline, queue, access)
-    }
-
-    fn order_across(
-        &self,
-        timelines: &Timelines,
-        timeline: &Timeline,
-        queue: &RawQueue,
-        access: Access,
-    ) -> Result<()> {
         if let Some(all) = self.variables() {
-            return all.order_across(timelines, timeline, queue, Access::Write);
+            return all.order(timelines, timeline, queue, Access::Write);
         }
         let follow = |other: &Timeline, stamp: Stamp| {
             if timeline.follow(queue, other, stamp.serial())? {
@@ -281,7 +287,10 @@ impl Usage {
 
     /// Whether the user's own work may be using the object.
     #[inline]
-    pub(super) fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self, home: usize) -> bool {
+        if self.uses.has_only(home) {
+            return Stamp(self.uses.get(home)).is_open();
+        }
         self.uses
             .visit(&mut |_, stamp| if Stamp(stamp).is_open() { Err(()) } else { Ok(()) })
             .is_err()
@@ -291,6 +300,9 @@ impl Usage {
     /// fails counts as "no", and leaves the error for a later call to find.
     #[inline]
     pub(super) fn has_ended(&self, timelines: &Timelines, except: Option<usize>) -> bool {
+        if except.is_some_and(|number| self.uses.has_only(number)) {
+            return true;
+        }
         let mut poll = |number, stamp| {
             let has_ended = Some(number) == except
                 || timelines.get(number).poll(Stamp(stamp).serial()).unwrap_or(false);

@@ -121,3 +121,18 @@ fn mapping_and_replay_of_one_buffer_take_turns() {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
+
+#[test]
+fn mark_that_ends_a_span_comes_after_its_commands() {
+    explore(|| {
+        let shared = Arc::new((Counts::default(), loom::sync::atomic::AtomicBool::new(false)));
+        let theirs = shared.clone();
+        let command = thread::spawn(move || {
+            theirs.1.store(true, std::sync::atomic::Ordering::Relaxed);
+            crate::counts::end_of_span(theirs.0.issue(1))
+        });
+        let mark = shared.0.end_span();
+        let was_enqueued = shared.1.load(std::sync::atomic::Ordering::Relaxed);
+        assert!(command.join().unwrap() > mark || was_enqueued);
+    });
+}

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, LaunchConfig, PinnedHostSlice, PushKernelArg,
@@ -200,7 +201,6 @@ impl Kinds for Raw {
     }
 
     fn free_unified(&self, memory: u64) {
-        self.finish(0);
         cu!(cuMemFree_v2(memory));
     }
 
@@ -239,11 +239,14 @@ impl Kinds for Raw {
         self.download_square(Square::Image(*from), side)
     }
 
-    fn load(&self, folder: &Path) {
+    fn load(&self, folder: &Path) -> Duration {
+        let start = Instant::now();
         let (image, mut module) = (std::fs::read(folder.join("bare")).unwrap(), null_mut());
         cu!(cuModuleLoadData(&mut module, image.as_ptr().cast()));
         cu!(cuModuleGetFunction(&mut null_mut(), module, c"work".as_ptr()));
+        let time = start.elapsed();
         cu!(cuModuleUnload(module));
+        time
     }
 }
 

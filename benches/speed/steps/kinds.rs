@@ -9,7 +9,7 @@ use testkit::Scratch;
 
 use super::Api;
 use super::ours::Ours;
-use crate::measure::{compare, time};
+use crate::measure::{compare, time, timed};
 
 /// All work goes to queue 0. A square has `side` elements of four bytes in each row and column. In a
 /// buffer, it is the left half of an array that is twice as wide.
@@ -28,8 +28,8 @@ pub trait Kinds: Api {
     fn image(&self, side: usize) -> Self::Image;
     fn write_image(&self, to: &mut Self::Image, side: usize, data: &[u8]);
     fn read_image(&self, from: &Self::Image, side: usize) -> Vec<u8>;
-    /// Makes a program and its kernel from what is stored in `folder`, and releases both.
-    fn load(&self, folder: &Path);
+    /// The time to make a program and its kernel from what is stored in `folder`.
+    fn load(&self, folder: &Path) -> Duration;
 }
 
 pub fn run(raw: &impl Kinds, ours: &Ours, program: &Program) {
@@ -50,7 +50,7 @@ pub fn run(raw: &impl Kinds, ours: &Ours, program: &Program) {
             compare_step!("download an image", download_image);
         }
         if device.supports(Feature::UnifiedMemory) {
-            compare_step!("allocate and free unified memory", allocate_unified);
+            compare_step!("allocate unified memory", allocate_unified);
             compare_step!("a mapping of unified memory", map_unified);
         }
     }
@@ -68,8 +68,8 @@ pub fn run(raw: &impl Kinds, ours: &Ours, program: &Program) {
         21,
         1,
         &mut [
-            ("raw driver", &mut || time(1, || raw.load(scratch.path()))),
-            ("lastcall", &mut || time(1, || ours.load(scratch.path()))),
+            ("raw driver", &mut || raw.load(scratch.path())),
+            ("lastcall", &mut || ours.load(scratch.path())),
         ],
     );
 }
@@ -95,7 +95,12 @@ fn download_image(api: &impl Kinds, side: usize) -> impl FnMut() -> Duration {
 }
 
 fn allocate_unified(api: &impl Kinds, side: usize) -> impl FnMut() -> Duration {
-    move || time(1, || api.free_unified(api.unified(4 * side * side)))
+    move || {
+        let (memory, allocated) = timed(|| api.unified(4 * side * side));
+        let zeroed = time(1, || api.finish(0));
+        api.free_unified(memory);
+        allocated + zeroed
+    }
 }
 
 fn map_unified(api: &impl Kinds, side: usize) -> impl FnMut() -> Duration {

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
 
 use lastcall::Program;
 use opencl3::command_queue::CommandQueue;
@@ -152,7 +153,6 @@ impl Kinds for Raw {
     }
 
     fn free_unified(&self, memory: *mut c_void) {
-        self.finish(0);
         // SAFETY: no work uses it.
         unsafe { svm_free(self.context.get(), memory) }.unwrap();
     }
@@ -212,10 +212,12 @@ impl Kinds for Raw {
         data
     }
 
-    fn load(&self, folder: &Path) {
+    fn load(&self, folder: &Path) -> Duration {
+        let start = Instant::now();
         let binary = std::fs::read(folder.join("bare")).unwrap();
         let program =
             opencl3::program::Program::create_and_build_from_binary(&self.context, &[&binary], "");
-        Kernel::create(&program.unwrap(), "work").unwrap();
+        let _kernel = Kernel::create(program.as_ref().unwrap(), "work").unwrap();
+        start.elapsed()
     }
 }

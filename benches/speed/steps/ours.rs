@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use lastcall::{
     Buffer, Channel, Context, Grid, Image, Kernel, Pinned, PixelFormat, Program, Queue, Rect,
@@ -10,6 +11,7 @@ use lastcall::{
 
 use super::kinds::Kinds;
 use super::{Api, Extras, LARGE, REPEATS, source};
+use crate::measure::timed;
 
 pub struct Ours {
     pub context: Context,
@@ -100,7 +102,6 @@ impl Kinds for Ours {
     }
 
     fn free_unified(&self, memory: Buffer<u8>) {
-        self.finish(0);
         drop(memory);
         self.context.runtime().collect();
     }
@@ -129,8 +130,12 @@ impl Kinds for Ours {
         self.queues[0].download_image(from, from.rect()).unwrap().into_flattened()
     }
 
-    fn load(&self, folder: &Path) {
-        drop(self.context.build(source().cache_in(folder)).unwrap().kernel("work").unwrap());
+    fn load(&self, folder: &Path) -> Duration {
+        let time = timed(|| {
+            self.context.build(source().cache_in(folder)).unwrap().kernel("work").unwrap()
+        })
+        .1;
         self.context.runtime().collect();
+        time
     }
 }

@@ -24,6 +24,11 @@ impl Default for Backoff {
 }
 
 impl Backoff {
+    /// Whether the wait is still shorter than a pause: Linux adds 50 µs to the shortest.
+    pub(crate) fn is_young(&self) -> bool {
+        self.start.elapsed() < Duration::from_micros(70)
+    }
+
     pub(crate) fn pause(&self) -> Duration {
         let pause = (self.start.elapsed() / 32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         if cfg!(loom) { Duration::ZERO } else { pause }

@@ -207,7 +207,9 @@ impl Worker {
             self.graph.executor().notify.notify_all();
         }
         let backlog = &mut self.graph.lock().backlogs[self.class as usize];
-        let pause = if backlog.has_new() { Duration::ZERO } else { self.backoff.pause() };
+        let is_eager = self.class == Class::Watcher && self.backoff.is_young();
+        let pause =
+            if backlog.has_new() || is_eager { Duration::ZERO } else { self.backoff.pause() };
         backlog.end_round(self.turn).then_some(pause)
     }
 

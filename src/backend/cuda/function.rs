@@ -14,32 +14,37 @@ use crate::backend::{
     Result, Shape,
 };
 
-/// A launch as the driver takes it. It points into the arguments.
+/// The pointers to a launch's arguments.
+pub(super) type Params = SmallVec<[*mut c_void; INLINE_ARGS]>;
+
+/// The sizes of a launch, as the driver takes them.
+#[derive(Clone, Copy)]
 pub(super) struct Launch {
     pub(super) groups: [u32; 3],
     pub(super) group: [u32; 3],
     pub(super) local_bytes: u32,
-    pub(super) params: SmallVec<[*mut c_void; INLINE_ARGS]>,
 }
 
 impl Launch {
-    /// The sizes were checked against the device's limits, which are `int`s.
+    /// Adds the arguments to `params`. The sizes were checked against limits that are `int`s.
     #[inline(always)]
-    pub(super) fn new(shape: &Shape, args: &[RawArg]) -> Self {
-        let mut params = SmallVec::new();
+    pub(super) fn new(shape: &Shape, args: &[RawArg], params: &mut Params) -> Self {
         let mut local_bytes = 0;
         for arg in args {
-            match arg {
+            params.push(match arg {
                 RawArg::Memory(address, _) | RawArg::Unified(address) => {
-                    params.push(ptr::from_ref(address).cast_mut().cast())
+                    ptr::from_ref(address).cast_mut().cast()
                 }
-                RawArg::Value(value, _) => params.push(value.cast_mut().cast()),
-                RawArg::Local(bytes) => local_bytes += *bytes as u32,
-                RawArg::Omitted => {}
-            }
+                RawArg::Value(value, _) => value.cast_mut().cast(),
+                RawArg::Local(bytes) => {
+                    local_bytes += *bytes as u32;
+                    continue;
+                }
+                RawArg::Omitted => continue,
+            });
         }
-        let narrow = |sizes: [usize; 3]| sizes.map(|size| size as u32);
-        Self { groups: narrow(shape.groups), group: narrow(shape.group), local_bytes, params }
+        let narrow = |[x, y, z]: [usize; 3]| [x as u32, y as u32, z as u32];
+        Self { groups: narrow(shape.groups), group: narrow(shape.group), local_bytes }
     }
 }
 
@@ -100,9 +105,16 @@ impl CudaFunction {
     /// # Safety
     ///
     /// As for [`Function::launch`].
-    unsafe fn launch_with(&self, queue: &RawQueue, launch: Launch, extras: &Extras) -> Result<()> {
-        let Launch { groups, group, local_bytes, mut params } = launch;
-        let all = Attribute::all(extras);
+    #[inline(never)]
+    unsafe fn launch_with_extras(
+        &self,
+        queue: &RawQueue,
+        shape: &Shape,
+        args: &[RawArg],
+    ) -> Result<()> {
+        let mut params = Params::new();
+        let Launch { groups, group, local_bytes } = Launch::new(shape, args, &mut params);
+        let all = Attribute::all(&shape.extras);
         let (attributes, count) = (all.as_ptr(), all.len() as c_uint);
         let config =
             Config { groups, group, local_bytes, stream: stream(queue), attributes, count };
@@ -167,17 +179,34 @@ impl Function for CudaFunction {
     ) -> Result<()> {
         if shape.extras.is_cooperative || shape.extras.cluster.is_some() {
             // SAFETY: the contract is the caller's.
-            return unsafe { self.launch_with(queue, Launch::new(shape, args), &shape.extras) };
+            return unsafe { self.launch_with_extras(queue, shape, args) };
         }
-        let Launch { groups: [gx, gy, gz], group: [x, y, z], local_bytes: local, mut params } =
-            Launch::new(shape, args);
+        let mut params = Params::new();
+        let Launch { groups: [gx, gy, gz], group: [x, y, z], local_bytes: local } =
+            Launch::new(shape, args, &mut params);
         let function = self.raw as CUfunction;
         let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
-        // SAFETY: the objects are live, the driver copies the arguments before it returns, and
-        // the caller vouches for the kernel.
-        self.context.on_stream(queue, || unsafe {
-            cu!(cuLaunchKernel(function, gx, gy, gz, x, y, z, local, stream(queue), params, extra))
-        })
+        self.context.on_stream(
+            queue,
+            #[inline(always)]
+            // SAFETY: the objects are live, the driver copies the arguments before it returns, and
+            // the caller vouches for the kernel.
+            || unsafe {
+                cu!(cuLaunchKernel(
+                    function,
+                    gx,
+                    gy,
+                    gz,
+                    x,
+                    y,
+                    z,
+                    local,
+                    stream(queue),
+                    params,
+                    extra
+                ))
+            },
+        )
     }
 
     /// A function is part of its module.

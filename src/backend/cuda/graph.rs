@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::context::Context;
 use super::driver::CudaDriver;
-use super::function::{Attribute, Launch, explain};
+use super::function::{Attribute, Launch, Params, explain};
 use super::rect::{RectCopy, Side};
 use super::sys::{
     CUcontext, CUdeviceptr, CUfunction, CUgraph, CUgraphExec, CUgraphNode, address, cu, erase,
@@ -87,7 +87,8 @@ unsafe fn add(
     match command {
         Command::Launch { function, shape, args } => {
             let args = args.raw();
-            let Launch { groups, group, local_bytes, mut params } = Launch::new(shape, &args);
+            let mut params = Params::new();
+            let Launch { groups, group, local_bytes } = Launch::new(shape, &args, &mut params);
             let function = function.raw()? as CUfunction;
             let params = params.as_mut_ptr();
             let kernel =

@@ -16,6 +16,8 @@ use crate::backend::{
 
 /// The driver writes its log into a buffer that is sized beforehand.
 const LOG_BYTES: usize = 1 << 20;
+/// A cubin is not compiled, and the large buffers would take longer than loading it.
+const CUBIN_LOG_BYTES: usize = 8 << 10;
 
 pub(super) fn build(context: Context, recipe: &Recipe) -> Result<Box<dyn Module>, BuildFailure> {
     let compiled = match &recipe.code {
@@ -28,14 +30,15 @@ pub(super) fn build(context: Context, recipe: &Recipe) -> Result<Box<dyn Module>
     };
     let nvrtc::Compiled { mut image, mut log, options, symbols } = compiled;
 
-    let (mut errors, mut notes) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
+    let log_bytes = if image.starts_with(b"\x7fELF") { CUBIN_LOG_BYTES } else { LOG_BYTES };
+    let (mut errors, mut notes) = (vec![0u8; log_bytes], vec![0u8; log_bytes]);
     let mut keys = [
         JIT_ERROR_LOG_BUFFER,
         JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         JIT_INFO_LOG_BUFFER,
         JIT_INFO_LOG_BUFFER_SIZE_BYTES,
     ];
-    let size = ptr::without_provenance_mut::<c_void>(LOG_BYTES);
+    let size = ptr::without_provenance_mut::<c_void>(log_bytes);
     let mut values = [errors.as_mut_ptr().cast(), size, notes.as_mut_ptr().cast(), size];
     let (_bound, mut raw) = (context.bind()?, ptr::null_mut());
     image.push(0);

@@ -187,7 +187,7 @@ impl Queue {
             return Ok(false);
         }
         // SAFETY: a region is in bounds, and made of whole elements.
-        let filled = queue.submit(FILL, [memory.usage()], |driver, queue| unsafe {
+        let filled = queue.submit(FILL, &[memory.usage()], |driver, queue| unsafe {
             driver.fill(queue, start, pattern, to.bytes)
         });
         filled.map(|()| true).map_err(|error| error.about(to.handle))
@@ -200,9 +200,10 @@ impl Queue {
         let Some((a, b)) = source.start().zip(target.start()) else { return Ok(()) };
         // SAFETY: both regions are in bounds for the shorter's length. Written bytes are
         // borrowed exclusively, and a caller that makes both of one borrow keeps them apart.
-        let copied = queue.submit(COPY, [source.usage(), target.usage()], |driver, queue| unsafe {
-            driver.copy(queue, a, b, from.bytes.min(to.bytes))
-        });
+        let copied =
+            queue.submit(COPY, &[source.usage(), target.usage()], |driver, queue| unsafe {
+                driver.copy(queue, a, b, from.bytes.min(to.bytes))
+            });
         copied.map_err(|error| error.about(to.handle))
     }
 

@@ -134,7 +134,7 @@ impl Queue {
             return self.copy_rect(&self.pack(from, from_rect)?, Rect::sized(size), to, to_rect);
         }
         // SAFETY: each box is within its array, and that within its region. They are not empty.
-        queue.submit(ACTION, [source.usage(), target.usage()], |driver, queue| unsafe {
+        queue.submit(ACTION, &[source.usage(), target.usage()], |driver, queue| unsafe {
             driver.copy_rect(queue, a, b, source_rect.bytes::<T>())
         })
     }

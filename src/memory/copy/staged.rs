@@ -75,7 +75,7 @@ impl QueueNode {
             let host =
                 Host { start: stretch.as_ptr(), direction: Direction::In, kind: HostKind::Staging };
             let uses = [target.usage(), (stretch.usage(), Access::Read)];
-            self.submit(action, uses, |_, _| enqueue(host, piece))?;
+            self.submit(action, &uses, |_, _| enqueue(host, piece))?;
             done += bytes;
         }
         Ok(())

@@ -84,7 +84,7 @@ impl Queue {
                 let host = Host { start, direction, kind: HostKind::Pinned };
                 // SAFETY: both ranges have this length, and the transfer keeps the host's memory
                 // from its user until the copy has ended.
-                let started = queue.submit(action, uses, |driver, queue| unsafe {
+                let started = queue.submit(action, &uses, |driver, queue| unsafe {
                     driver.copy_host(queue, host, device, region.bytes)
                 })?;
                 if let Started::Running(copy) = started {
