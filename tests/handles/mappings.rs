@@ -183,12 +183,15 @@ fn unified_memory_is_refused_past_the_devices() {
 fn memory_with_a_forgotten_mapping_is_not_reused() {
     let rig = Rig::new();
     let mut whole = rig.queue.alloc_zeroed::<u32>(2048).unwrap();
-    // A forgotten pass lasts as long as its thread.
     thread::scope(|scope| {
         scope.spawn(|| std::mem::forget(rig.queue.map_mut(&mut whole).unwrap()));
     });
     drop(whole);
     assert_eq!(rig.context.cached_bytes().unwrap(), 0);
+    // The forgotten passes would hold up an exit that still found their nodes.
+    let runtime = rig.runtime.clone();
+    drop(rig);
+    assert!(runtime.collect());
 }
 
 /// The door aborts a child that calls the driver.

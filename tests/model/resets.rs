@@ -58,7 +58,9 @@ pub fn run(seed: u64) {
     for device in &devices {
         let (mut pool, mut bytes) = (ptr::null_mut(), u64::MAX);
         let used = cu::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
-        let _context = device.open().unwrap();
+        // The pool counts a free only at the next wait.
+        let queue = device.open().unwrap().new_queue().unwrap();
+        queue.finish().unwrap();
         // SAFETY: the pointers are valid to write.
         unsafe {
             cu::cuDeviceGetMemPool(&mut pool, device.raw() as _).result().unwrap();

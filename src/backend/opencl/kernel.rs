@@ -30,12 +30,12 @@ struct Instance {
     /// A `cl_kernel`, or 0 before its first use.
     raw: usize,
     arguments: Vec<Set>,
+    has_had_shared: bool,
 }
 
 /// What an argument of an instance was last set to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Set {
-    Nothing,
     /// A whole buffer, by the number of its node.
     Buffer(NonZeroU64),
     Shared,
@@ -50,7 +50,6 @@ pub(super) struct Kernel {
     /// The last is for the user's own calls, which may set any argument.
     instances: [Slot; INSTANCES + 1],
     info: KernelInfo,
-    keeps_kinds_of_arguments: bool,
 }
 
 impl Kernel {
@@ -73,17 +72,9 @@ impl Kernel {
             params.copy_from_slice(exported);
         }
         let mut instances = <[Slot; INSTANCES + 1]>::default();
-        instances[0] = Slot(Mutex::new(Instance { raw: first, arguments: Vec::new() }));
-        let Traits { device, keeps_kinds_of_arguments, .. } = driver.traits;
-        Ok(Self {
-            api,
-            device,
-            program,
-            name: name.to_owned(),
-            instances,
-            info,
-            keeps_kinds_of_arguments,
-        })
+        instances[0] = Slot(Mutex::new(Instance { raw: first, ..Instance::default() }));
+        let device = driver.traits.device;
+        Ok(Self { api, device, program, name: name.to_owned(), instances, info })
     }
 
     /// Locks an instance, and makes it at its first use.
@@ -103,7 +94,7 @@ impl Kernel {
         let new = unsafe {
             create!(self.api, clCreateKernel(self.program as Object, self.name.as_ptr()))
         }?;
-        instance.arguments.fill(Set::Nothing);
+        instance.arguments.fill(Set::Other);
         match std::mem::replace(&mut instance.raw, new) {
             0 => Ok(()),
             old => release(self.api, old),
@@ -131,14 +122,11 @@ impl Kernel {
     ///
     /// The instance must be live, and each value valid for its size.
     unsafe fn set_arguments(&self, instance: &mut Instance, args: &[RawArg]) -> Result<()> {
-        instance.arguments.resize(args.len(), Set::Nothing);
-        if self.keeps_kinds_of_arguments {
-            let changes_kind = |(arg, &set): (&RawArg, &Set)| {
-                set != Set::Nothing && matches!(arg, RawArg::Unified(_)) != (set == Set::Shared)
-            };
-            if args.iter().zip(&instance.arguments).any(changes_kind) {
-                self.renew(instance)?;
-            }
+        instance.arguments.resize(args.len(), Set::Other);
+        // NVIDIA's driver refuses to launch a kernel whose argument was shared memory, and is a buffer.
+        let was_shared = |(arg, &set)| set == Set::Shared && !matches!(arg, &RawArg::Unified(_));
+        if instance.has_had_shared && args.iter().zip(&instance.arguments).any(was_shared) {
+            self.renew(instance)?;
         }
         let kernel = instance.raw as Object;
         for ((index, arg), set) in (0..).zip(args).zip(&mut instance.arguments) {
@@ -150,6 +138,7 @@ impl Kernel {
                 }
                 RawArg::Unified(address) => {
                     *set = Set::Shared;
+                    instance.has_had_shared = true;
                     // SAFETY: the caller vouches for the kernel and the address.
                     unsafe {
                         cl!(self.api, clSetKernelArgSVMPointer(kernel, index, *address as Object))
@@ -224,12 +213,13 @@ impl Function for Kernel {
         let mut instance = self.instance(timeline % INSTANCES)?;
         let offset = shape.extras.offset.as_ref().map_or(null(), |offset| offset.as_ptr());
         let threads = [0, 1, 2].map(|axis| shape.groups[axis] * shape.group[axis]);
-        let (kernel, axes) = (instance.raw as Object, shape.dimensions);
+        let axes = shape.dimensions;
         let (threads, group) = (threads.as_ptr(), shape.group.as_ptr());
         // SAFETY: the objects are live, the instance is locked, all sizes have three entries,
         // and the caller vouches for the arguments and the kernel.
         let enqueued = unsafe {
             self.set_arguments(&mut instance, args)?;
+            let kernel = instance.raw as Object;
             cl!(
                 api,
                 clEnqueueNDRangeKernel(

@@ -91,12 +91,16 @@ impl Memory for OpenClDriver {
 
 /// A box's buffer, origin, and the steps to its next row and slice.
 ///
-/// The whole offset goes in the origin's first number. NVIDIA's driver wants room for a whole slice
-/// at each that the third number counts, and a range that starts within a slice does not have it.
+/// NVIDIA's driver wants room for every slice up to the box's last. A range that starts within a
+/// slice also ends within one, so one slice of the offset is counted in rows instead. Counting it all
+/// in bytes will not do: that driver cuts the first number down to 32 bits.
 fn describe(
     Pitched { at, row_bytes, rows_in_slice }: Pitched,
 ) -> (Object, [usize; 3], usize, usize) {
-    (at.memory.0 as Object, [at.offset, 0, 0], row_bytes, row_bytes * rows_in_slice)
+    let rows = at.offset / row_bytes;
+    let slices = (rows / rows_in_slice).saturating_sub(1);
+    let origin = [at.offset % row_bytes, rows - slices * rows_in_slice, slices];
+    (at.memory.0 as Object, origin, row_bytes, row_bytes * rows_in_slice)
 }
 
 impl Copies for OpenClDriver {

@@ -201,7 +201,6 @@ impl Device {
             splits_options_at_quotes: platform_name.contains("rusticl"),
             has_slow_markers: is_nvidias,
             prefers_blocking_copies: is_nvidias,
-            keeps_kinds_of_arguments: is_nvidias,
             max_allocation: info.max_allocation,
             max_group_threads: info.max_group_threads,
             name: info.name.as_str().into(),

@@ -18,9 +18,6 @@ pub(super) struct Traits {
     /// NVIDIA's driver hands a copy with ordinary host memory to a thread, unless the call blocks.
     /// That takes ten times as long.
     pub(super) prefers_blocking_copies: bool,
-    /// NVIDIA's driver refuses to launch a kernel whose argument was a pointer to shared memory,
-    /// and is a buffer now.
-    pub(super) keeps_kinds_of_arguments: bool,
     pub(super) max_allocation: u64,
     pub(super) max_group_threads: usize,
     /// The [identity](crate::backend::compiler::Compiler::identity) of its compiler.
