@@ -64,6 +64,7 @@ fn box_moves_between_arrays_of_other_shapes() {
 fn box_at_the_end_of_a_range_is_in_bounds() {
     let rig = Rig::new();
     round_trip(&rig, 401, [8, 1, 1], [0; 3], [3, 1, 1]);
+    round_trip(&rig, 99, [22, 7, 1], [11, 6, 0], [2, 1, 1]);
     round_trip(&rig, 964, [5, 3, 2], [3, 2, 0], [2, 1, 2]);
     round_trip(&rig, 7, [7, 6, 2], [0; 3], [7, 6, 2]);
 }
@@ -74,7 +75,19 @@ fn large_box_is_written_in_pieces() {
 }
 
 fn box_lies_beyond_four_gibibytes() {
-    round_trip(&Rig::new(), (1 << 30) + 5, [5, 3, 2], [1, 1, 0], [4, 2, 2]);
+    const FAR: usize = (1 << 30) + 16;
+    let rig = Rig::new();
+    round_trip(&rig, FAR, [5, 3, 2], [1, 1, 0], [4, 2, 2]);
+
+    // Rows or slices that far apart may be refused, but must not be mistaken.
+    let mut data = rig.queue.alloc_zeroed::<u32>(2 * FAR).unwrap();
+    rig.queue.write(data.slice_mut(FAR..=FAR).unwrap(), &[7]).unwrap();
+    for (size, array) in [([1, 2, 1], [FAR, 2, 1]), ([1, 1, 2], [16, FAR / 16, 2])] {
+        match rig.queue.download_rect(&data, Rect::sized(size).within(array)) {
+            Ok(values) => assert_eq!(values, [0, 7], "{array:?}"),
+            Err(error) => println!("{array:?} is refused: {error}"),
+        }
+    }
 }
 
 /// Writes, copies and reads a box of an array that follows `skip` elements.

@@ -57,14 +57,14 @@ pub fn run(seed: u64) {
 
     for device in &devices {
         let (mut pool, mut bytes) = (ptr::null_mut(), u64::MAX);
-        let used = cu::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT;
-        // The pool counts a free only at the next wait.
+        let held = cu::CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+        // A pool gives memory back at a wait. Its count of the bytes in use is wrong after a reset.
         let queue = device.open().unwrap().new_queue().unwrap();
         queue.finish().unwrap();
         // SAFETY: the pointers are valid to write.
         unsafe {
             cu::cuDeviceGetMemPool(&mut pool, device.raw() as _).result().unwrap();
-            cu::cuMemPoolGetAttribute(pool, used, (&raw mut bytes).cast()).result().unwrap();
+            cu::cuMemPoolGetAttribute(pool, held, (&raw mut bytes).cast()).result().unwrap();
         }
         assert_eq!(bytes, 0, "memory of {device} has leaked");
     }

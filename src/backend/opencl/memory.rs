@@ -26,6 +26,24 @@ impl OpenClDriver {
             unsafe { create!(self.api, clCreateBuffer(context, flags, bytes, null_mut())) };
         memory.map(RawMemory).map_err(as_shortage)
     }
+
+    /// A box's buffer, origin, and the steps to its next row and slice.
+    ///
+    /// NVIDIA's driver wants room for the whole of the box's last row and slice. A range that starts
+    /// within one also ends within one. So one slice of the offset is counted in rows, and one row
+    /// in bytes. Counting it all in bytes will not do, since that driver keeps 32 bits of them.
+    fn describe(&self, side: Pitched) -> Result<(Object, [usize; 3], usize, usize)> {
+        let Pitched { at, row_bytes, rows_in_slice } = side;
+        let rows = (at.offset / row_bytes).saturating_sub(1);
+        let slices = (rows / rows_in_slice).saturating_sub(1);
+        let origin = [at.offset - rows * row_bytes, rows - slices * rows_in_slice, slices];
+        if self.traits.has_32_bit_rows && u32::try_from(origin[0].max(row_bytes)).is_err() {
+            return Err(DriverError::unsupported(
+                "NVIDIA's driver has no box in rows of over 2 GiB",
+            ));
+        }
+        Ok((at.memory.0 as Object, origin, row_bytes, row_bytes * rows_in_slice))
+    }
 }
 
 /// Sorts the error of an allocation.
@@ -89,20 +107,6 @@ impl Memory for OpenClDriver {
     }
 }
 
-/// A box's buffer, origin, and the steps to its next row and slice.
-///
-/// NVIDIA's driver wants room for every slice up to the box's last. A range that starts within a
-/// slice also ends within one, so one slice of the offset is counted in rows instead. Counting it all
-/// in bytes will not do: that driver cuts the first number down to 32 bits.
-fn describe(
-    Pitched { at, row_bytes, rows_in_slice }: Pitched,
-) -> (Object, [usize; 3], usize, usize) {
-    let rows = at.offset / row_bytes;
-    let slices = (rows / rows_in_slice).saturating_sub(1);
-    let origin = [at.offset % row_bytes, rows - slices * rows_in_slice, slices];
-    (at.memory.0 as Object, origin, row_bytes, row_bytes * rows_in_slice)
-}
-
 impl Copies for OpenClDriver {
     unsafe fn copy_host(
         &self,
@@ -137,7 +141,7 @@ impl Copies for OpenClDriver {
         size: [usize; 3],
     ) -> Result<Started> {
         let (api, on, start) = (self.api, queue.0 as Object, host.start.cast());
-        let (raw, origin, row, slice) = describe(memory);
+        let (raw, origin, row, slice) = self.describe(memory)?;
         let (origin, zero, size) = (origin.as_ptr(), [0; 3].as_ptr(), size.as_ptr());
         // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.
         self.submit_host_copy(queue, host, |blocks, event| unsafe {
@@ -170,8 +174,8 @@ impl Copies for OpenClDriver {
         to: Pitched,
         size: [usize; 3],
     ) -> Result<()> {
-        let (source, source_origin, source_row, source_slice) = describe(from);
-        let (target, target_origin, target_row, target_slice) = describe(to);
+        let (source, source_origin, source_row, source_slice) = self.describe(from)?;
+        let (target, target_origin, target_row, target_slice) = self.describe(to)?;
         // SAFETY: the objects are live, each list has three sizes, and the caller vouches for the box.
         self.submitted(queue, unsafe {
             cl!(

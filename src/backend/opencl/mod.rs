@@ -201,6 +201,7 @@ impl Device {
             splits_options_at_quotes: platform_name.contains("rusticl"),
             has_slow_markers: is_nvidias,
             prefers_blocking_copies: is_nvidias,
+            has_32_bit_rows: is_nvidias,
             max_allocation: info.max_allocation,
             max_group_threads: info.max_group_threads,
             name: info.name.as_str().into(),

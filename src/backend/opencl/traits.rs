@@ -18,6 +18,8 @@ pub(super) struct Traits {
     /// NVIDIA's driver hands a copy with ordinary host memory to a thread, unless the call blocks.
     /// That takes ten times as long.
     pub(super) prefers_blocking_copies: bool,
+    /// NVIDIA's driver cuts the length of a box's rows down to 32 bits, and reports no error.
+    pub(super) has_32_bit_rows: bool,
     pub(super) max_allocation: u64,
     pub(super) max_group_threads: usize,
     /// The [identity](crate::backend::compiler::Compiler::identity) of its compiler.
