@@ -127,7 +127,8 @@ def framework(name: str, **rest: Any) -> Program:
 
 
 def cuda_cpp(name: str, source: str, *arguments: str, **rest: Any) -> Program:
-    build = f'{NVCC} "$CORPUS/cuda/{source}" {"-lcublas" * (name == "cublas")} -o program'
+    libraries = {"cublas.cu": "-lcublas", "library_worker.cu": "-lcublas -lcufft -lnvrtc"}.get(source, "")
+    build = f'{NVCC} "$CORPUS/cuda/{source}" {libraries} -o program'
     home = source.removesuffix(".cu")
     return Program(name, ["./program", *arguments], "cuda", build, home=home, calls_protect=True, **rest)
 
@@ -145,6 +146,7 @@ CUDA = [
     framework("torch-train"),
     framework("torch-daemon", may_crash=True),
     framework("torch-late", must_crash=True, calls_protect=True),
+    framework("torch-convolving", may_crash=True),
     framework("torch-loader"),
     framework("torch-nccl", env={"NCCL_SOCKET_IFNAME": "lo"}),
     framework("triton-add"),
@@ -154,6 +156,8 @@ CUDA = [
     framework("cupy-daemon", may_crash=True),
     framework("numba-kernel"),
     cuda_cpp("cublas", "cublas.cu"),
+    *(cuda_cpp(f"{it}-worker", "library_worker.cu", it, may_crash=True) for it in ("cublas", "cufft", "nvrtc")),
+    cuda_cpp("runtime-printf", "runtime.cu", "printf"),
     cuda_cpp("runtime-graph", "runtime.cu", "graph"),
     cuda_cpp("runtime-workers", "runtime.cu", "workers", may_crash=True),
     cuda_cpp("runtime-exits", "runtime.cu", "exits", may_crash=True),
@@ -175,6 +179,7 @@ GRAPHICS_BUILDS = {
     {CXX} -I. "$CORPUS/graphics/vulkan.cpp" -lvulkan -ldl -pthread""",
     "egl": f'{CXX} "$CORPUS/graphics/egl.cpp" -lEGL -lGLESv2 -ldl -pthread',
 }
+VALIDATION = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"}
 GRAPHICS_ENDINGS = ("global", "elf", "submitting", "compiling")
 
 
@@ -187,6 +192,8 @@ def graphics(api: str, ending: str, driver: str, **rest: Any) -> Program:
 
 MESA = [
     graphics("egl", "global", "mesa", must_crash=True, is_quick=True),
+    # The layer reports the shader that is never destroyed.
+    graphics("vulkan", "main", "mesa", varying="0x[0-9a-f]+", env=VALIDATION, is_quick=True),
     graphics("egl", "elf", "mesa", must_crash=True, is_quick=True),
     graphics("egl", "submitting", "mesa", may_crash=True),
     graphics("egl", "compiling", "mesa", may_crash=True, is_quick=True),

@@ -37,7 +37,7 @@ enum {
     LASTCALL_UNCLEAN = 8,          /* something was abandoned, or a release failed */
     LASTCALL_INCOMPLETE = 9,       /* it was started, and had not ended when the call returned */
     LASTCALL_INTERNAL = 10,        /* a bug in the library */
-    LASTCALL_ALREADY_STARTED = 11, /* a driver was running before lastcall_protect */
+    LASTCALL_ALREADY_STARTED = 11, /* a running driver's exit handlers are out of reach */
     LASTCALL_FORBIDDEN = 12,       /* the system forbids what lastcall_protect changes */
     LASTCALL_UNSUPPORTED = 13      /* lastcall_protect needs glibc 2.28, on x86-64 or aarch64 */
 };
@@ -51,12 +51,11 @@ lastcall_status lastcall_drop(lastcall_id id);
 
 /* ---- Protection ---- */
 
-/* Protects the exit of all CUDA and OpenCL code in the process, as `lastcall run` does from outside.
- * It needs nothing else in this header. Call it before the first driver call, best as the first line
- * of main. It may be called any number of times, starts no driver, and succeeds where there is none.
+/* Keeps the GPU drivers of this process working until it has ended, as `lastcall run` does from
+ * outside. It needs nothing else in this header. It may be called at any time and any number of times,
+ * starts no driver, and succeeds where there is none.
  *
- * After an error, lastcall_last_error says what is not covered, and that runs as it would have. With
- * LASTCALL_ALREADY_STARTED, the other API is protected all the same. */
+ * After an error, lastcall_last_error says why, and the program runs as it would have. */
 lastcall_status lastcall_protect(void);
 
 /* ---- Runtimes ----

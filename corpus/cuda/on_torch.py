@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 
 import torch
 
@@ -36,11 +37,8 @@ def train() -> None:
         graph.replay()
 
 
-def daemon() -> None:
+def keep_busy(step: Callable[[], object]) -> None:
     busy = threading.Event()
-
-    def step() -> float:
-        return torch.arange(1 << 20, device="cuda").sum().item()
 
     def work() -> None:
         while True:
@@ -50,6 +48,16 @@ def daemon() -> None:
     print(step(), flush=True)
     threading.Thread(target=work, daemon=True).start()
     busy.wait()
+
+
+def daemon() -> None:
+    keep_busy(lambda: torch.arange(1 << 20, device="cuda").sum().item())
+
+
+def convolving() -> None:
+    """The daemon thread is inside cuDNN."""
+    images, weights = torch.ones(8, 3, 64, 64, device="cuda"), torch.ones(8, 3, 3, 3, device="cuda")
+    keep_busy(lambda: torch.nn.functional.conv2d(images, weights).sum().item())
 
 
 def late() -> None:

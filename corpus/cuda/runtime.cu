@@ -1,4 +1,6 @@
 // Programs on the CUDA runtime, which finds the driver by `cuGetProcAddress`. Usage: runtime graph|workers|reset|exits|printf
+#include <unistd.h>
+
 #include <atomic>
 #include <cstring>
 #include <string>
@@ -99,5 +101,6 @@ int main(int argc, char **argv) {
     if (name == "exits") return exit_from_workers();
     if (name == "workers") return start_workers();
     say<<<1, 1>>>();
-    return cudaStreamSynchronize(nullptr);
+    // Nothing waits for the kernel, so only the driver can print its line.
+    return usleep(200'000);
 }

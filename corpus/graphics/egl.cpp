@@ -1,4 +1,4 @@
-// Ways in which a headless OpenGL program ends. Usage: egl global|elf|submitting|compiling
+// Ways in which a headless OpenGL program ends. Usage: egl main|global|elf|submitting|compiling
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
 #include <GLES3/gl31.h>

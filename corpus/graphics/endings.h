@@ -20,6 +20,7 @@ int main(int, char **arguments) {
     start();
     submit();
     ending = arguments[1];
+    if (is("main")) stop();
     static std::atomic<unsigned> rounds;
     auto work = [compiles = is("compiling")] {
         for (start_worker();; rounds++) compiles ? compile_another(getpid() * 1000 + rounds) : submit();

@@ -1,4 +1,4 @@
-// Ways in which a Vulkan program ends. Usage: vulkan global|elf|submitting|compiling
+// Ways in which a Vulkan program ends. Usage: vulkan main|global|elf|submitting|compiling
 #include <unistd.h>
 #include <vulkan/vulkan.h>
 
@@ -83,7 +83,6 @@ static void stop() {
     vkDestroyCommandPool(device, pool, nullptr);
     vkDestroyPipeline(device, pipeline, nullptr);
     vkDestroyPipelineLayout(device, layout, nullptr);
-    vkDestroyShaderModule(device, module, nullptr);
     vkDestroyDevice(device, nullptr);
     vkDestroyInstance(instance, nullptr);
 }

@@ -7,13 +7,13 @@ from ._errors import ProtectWarning
 
 
 def protect() -> bool:
-    """Protects the exit of all CUDA and OpenCL code in this process, as `lastcall run` does from outside.
+    """Keeps the GPU drivers of this process working until it has ended, as `lastcall run` does from outside.
 
-    Call it before or after importing a GPU library, but before using one. It may be called any number
-    of times, starts no driver, and succeeds where there is none. A forked child inherits it. A spawned
-    child of `multiprocessing` runs the top level of your script again, so call it there.
+    It may be called at any time, also after a device has been used, and any number of times. It starts no
+    driver, and succeeds where there is none. A forked child inherits it. A spawned child of
+    `multiprocessing` runs the top level of your script again, so call it there.
 
-    Returns whether all is covered. If not, a `ProtectWarning` says what is left, which runs as it would have.
+    Returns whether the process is protected. If not, a `ProtectWarning` says why.
     """
     if _native.library().lastcall_protect() == _native.OK:
         return True
