@@ -163,9 +163,9 @@ class Runner:
             return replace(run, ending="no report")
         document = json.loads(file.read_text())
         rules = frozenset(finding["rule"] for finding in document["findings"])
-        # The command's own status is its verdict, so the program's is read from the last line.
-        status = re.search(r"the program exited with (status \d+)\n\Z", run.stderr)
-        ending = status[1] if status and "crash" not in rules else "crash"
+        # The command's own status is its verdict.
+        code = (document["status"] or {}).get("code")
+        ending = "crash" if code is None or "crash" in rules else f"status {code}"
         return replace(run, ending=ending, rules=rules, calls=document["calls"])
 
     def spawn(self, program: Program, command: list[str], env: dict[str, str]) -> Run | None:

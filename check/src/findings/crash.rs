@@ -6,7 +6,7 @@ use super::finding::{Cause, Finding, LastCalls, Moment, Thread};
 use super::late_use;
 use super::resolve::Resolver;
 use super::stack::Role;
-use crate::ledger::{Ledger, Phase, Rule, Site, Snapshot, Tally};
+use crate::ledger::{Fault, Ledger, Phase, Rule, Site, Snapshot, Tally};
 
 /// A process's other findings, in the order in which they first happened.
 pub type Faults<'a> = [(&'a Tally, Finding)];
@@ -23,7 +23,9 @@ pub fn read(resolver: &mut Resolver<'_>, signal: i32, faults: &Faults<'_>) -> Fi
     let stack = snapshot.map(|snapshot| resolver.snapshot(Role::Crashed, snapshot));
     finding.stacks.extend(stack.filter(|stack| !stack.frames.is_empty()));
     add_calls(resolver, &mut finding, id, faults);
-    late_use::explain(resolver, &mut finding, signal, |id| thread(ledger, id, None));
+    late_use::explain(resolver, &mut finding, signal == libc::SIGABRT, |id| {
+        thread(ledger, id, None)
+    });
 
     if snapshot.is_some_and(|snapshot| snapshot.is_ended_by_python.load(Relaxed) != 0) {
         finding.is_in_daemon = true;
@@ -34,6 +36,20 @@ pub fn read(resolver: &mut Resolver<'_>, signal: i32, faults: &Faults<'_>) -> Fi
         finding.stacks.extend(last.map(|site| resolver.stack(Role::Last, site)));
     }
     finding
+}
+
+/// The thread that crashed during the exit of a process that did not die of that, if one did.
+pub fn read_outrun(resolver: &mut Resolver<'_>) -> Option<Finding> {
+    let ledger = resolver.ledger;
+    let snapshot = ledger.snapshots.get(ledger.outrun_snapshot.load(Relaxed))?;
+    let mut finding = Finding {
+        stacks: vec![resolver.snapshot(Role::Crashed, snapshot)],
+        thread: Some(thread(ledger, snapshot.thread.load(Relaxed), None)),
+        is_curable: true,
+        ..resolver.finding(Cause::Fault(Fault::ThreadCrashed))
+    };
+    late_use::explain(resolver, &mut finding, false, |id| thread(ledger, id, None));
+    Some(finding)
 }
 
 pub fn moment(ledger: &Ledger, snapshot: Option<&Snapshot>) -> Moment {

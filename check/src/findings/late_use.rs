@@ -59,7 +59,7 @@ fn is_called_by_program(stack: &Stack, all: &[Library]) -> bool {
 pub fn explain(
     resolver: &mut Resolver<'_>,
     crash: &mut Finding,
-    signal: i32,
+    is_abort: bool,
     describe: impl Fn(u32) -> Thread,
 ) {
     let ledger = resolver.ledger;
@@ -76,7 +76,7 @@ pub fn explain(
         // One that is followed would have been seen to come late.
         let suspects = ended.filter(|library| !library.is_followed);
         let ended: Vec<_> = suspects.map(|library| library.described.clone()).collect();
-        if signal == libc::SIGABRT && !ended.is_empty() && crash.culprit.is_none() {
+        if is_abort && !ended.is_empty() && crash.culprit.is_none() {
             crash.late_use = Some(LateUse { ended, used: None, user });
         }
         return;

@@ -82,7 +82,7 @@ pub fn of_run(
         if wants_stories && is_last {
             verdict.stories.insert(0, story::read(resolver, death.as_ref()));
         }
-        verdict.findings.extend(death);
+        verdict.findings.extend(death.or_else(|| crash::read_outrun(resolver)));
         verdict.findings.extend(faults.into_iter().map(|(_, finding)| finding));
         verdict.calls = verdict.calls.saturating_add(ledger.calls());
         verdict.has_graphics |= ledger.has_graphics.load(Relaxed) != 0;

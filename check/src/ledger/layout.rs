@@ -34,6 +34,8 @@ pub struct Ledger {
     /// A fatal signal that the process has not recovered from, and the row of its snapshot.
     pub signal: AtomicU32,
     pub signal_snapshot: AtomicU32,
+    /// The row of the snapshot of a thread that crashed during exit, and waited for the exit to end.
+    pub outrun_snapshot: AtomicU32,
     /// One more than the process's MPI rank.
     pub rank: AtomicU32,
     pub has_python: AtomicU32,

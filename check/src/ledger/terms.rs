@@ -64,6 +64,8 @@ terms! {
         ThreadInside,
         ThreadCalling,
         ThreadEndedLate,
+        /// It crashed during exit, which then ended in the time that the probe gave it.
+        ThreadCrashed,
         AfterFork,
         InCallback,
         CallbackUnloaded,
@@ -117,7 +119,10 @@ impl Fault {
             Self::WorkUnfinished | Self::CallbackUnfinished | Self::ExitInside => {
                 Rule::InFlightAtExit
             }
-            Self::ThreadInside | Self::ThreadCalling | Self::ThreadEndedLate => Rule::ThreadAtExit,
+            Self::ThreadInside
+            | Self::ThreadCalling
+            | Self::ThreadEndedLate
+            | Self::ThreadCrashed => Rule::ThreadAtExit,
             Self::AfterFork => Rule::CallAfterFork,
             Self::InCallback => Rule::CallInCallback,
             Self::CallbackUnloaded => Rule::CallbackAfterUnload,

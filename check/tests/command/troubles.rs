@@ -25,6 +25,7 @@ pub fn trials() -> Vec<Trial> {
             signal_is_a_crash_only_if_the_child_dies_of_it,
             helper_that_aborts_on_purpose_is_no_finding,
             late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures,
+            crash_that_the_exit_outruns_is_reported_and_kills_nothing,
             vulkan_program_that_ends_well_passes_with_a_note,
             drivers_function_is_found_in_the_driver,
             running_out_of_thunks_fails_the_check,
@@ -191,6 +192,13 @@ fn late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures(driver:
         assert_eq!(crash["cure"].as_str().unwrap().contains("lastcall run"), is_cured, "{checked}");
         assert_eq!(crash["ended_libraries"][0]["part_of"] == "Vulkan", is_cured, "{checked}");
     }
+}
+
+fn crash_that_the_exit_outruns_is_reported_and_kills_nothing(driver: &Driver) {
+    let program = with_small_vulkan("has_a_worker_crash_at_the_last_moment");
+    let checked = check_with(lastcall(driver), &[], &program);
+    assert!(has_frame(checked.only("thread-at-exit"), "crashed", "destroy"), "{checked}");
+    assert_eq!(checked.json["status"]["code"], 0, "{checked}");
 }
 
 fn vulkan_program_that_ends_well_passes_with_a_note(driver: &Driver) {

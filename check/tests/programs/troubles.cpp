@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
@@ -149,6 +150,23 @@ static void compiling_worker() { call_driver("compile"); }
 CASE(leaves_a_worker_in_the_driver) {
     std::thread(compiling_worker).detach();
     while (!call_driver("has_work")) usleep(1000);
+}
+
+// The exit has next to nothing left to do once the worker has crashed.
+CASE(has_a_worker_crash_at_the_last_moment) {
+    static std::atomic<bool> is_late, is_trying;
+    call_driver("destroy");
+    static auto destroy = (int (*)())dlsym(dlopen(driver_path, RTLD_NOW), "destroy");
+    std::thread([] {
+        while (!is_late) usleep(100);
+        is_trying = true, destroy();
+    }).detach();
+    session.close = [] {
+        // A slow exit earns the longest wait.
+        usleep(200'000);
+        for (is_late = true; !is_trying;) usleep(100);
+        usleep(50'000);
+    };
 }
 
 int main(int, char **argv) {

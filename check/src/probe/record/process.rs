@@ -1,7 +1,9 @@
 //! How far this process has come. It is known whether or not there is a ledger.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
 use lastcall_protect::install;
@@ -10,6 +12,7 @@ use crate::ledger::Phase;
 
 static PHASE: AtomicU32 = AtomicU32::new(Phase::Running.code());
 static EXITING_THREAD: AtomicU32 = AtomicU32::new(0);
+static EXIT_BEGAN: OnceLock<Instant> = OnceLock::new();
 static BEGAN_IN_DRIVER: AtomicBool = AtomicBool::new(false);
 static CAN_BE_PROTECTED: AtomicBool = AtomicBool::new(true);
 
@@ -24,9 +27,16 @@ pub fn is_exiting() -> bool {
 
 /// Returns whether the process had not come so far yet.
 pub fn advance(next: Phase) -> bool {
-    let _ = EXITING_THREAD.compare_exchange(0, thread_id(), Relaxed, Relaxed);
+    if EXITING_THREAD.compare_exchange(0, thread_id(), Relaxed, Relaxed).is_ok() {
+        EXIT_BEGAN.get_or_init(Instant::now);
+    }
     let step = |code| (!Phase::from_code(code)?.has_reached(next)).then_some(next.code());
     PHASE.fetch_update(Relaxed, Relaxed, step).is_ok()
+}
+
+/// How long the exit has taken so far.
+pub fn time_in_exit() -> Duration {
+    EXIT_BEGAN.get().map(Instant::elapsed).unwrap_or_default()
 }
 
 /// The thread that first called `exit`, or zero.

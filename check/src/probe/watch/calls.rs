@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{signals, thread_locals};
+use super::{pause, signals, thread_locals};
 use crate::ledger::{Fault, Site, ThreadRow};
 use crate::probe::model::objects::{Dead, Witness};
 use crate::probe::model::{Api, Arg, Call, Effect, Model, Thread};
@@ -72,6 +72,10 @@ fn judge(model: &'static dyn Model, call: &mut Call<'_>, thread: &Thread) -> usi
     recorder.note_call(row, site);
     if let Some(fault) = untimely {
         record_untimely(recorder, fault, call, site);
+        // The pause waits for a callback that is running.
+        if fault == Fault::ThreadCalling && thread.callback.get().is_none() {
+            pause::hold();
+        }
     }
 
     let is_timely = untimely.is_none() && !api.is_ending.get();

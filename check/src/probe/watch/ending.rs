@@ -2,22 +2,17 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
 use lastcall_protect::install;
 use lastcall_protect::vendor::Vendor;
 
-use super::{gpu_libraries, signals};
+use super::{gpu_libraries, pause, signals};
 use crate::ledger::{Fault, Phase, Rule, Tally, ThreadRow};
 use crate::probe::api;
 use crate::probe::model::{Api, Model, Thread, Unfinished, When, callback};
 pub use crate::probe::record::origin::ExitHandler;
 use crate::probe::record::{Recorder, file, origin, process};
-
-/// How long exit pauses before a driver's handlers, if another thread might still call it or a
-/// callback is returning. Otherwise the end of the process would often hide the former.
-const PAUSE: Duration = Duration::from_millis(100);
 
 /// Exit begins on this thread. Each later step calls this too, since libc also calls `exit` unseen
 /// in `err` and the like.
@@ -97,6 +92,7 @@ fn advance(phase: Phase) {
     match (phase, Recorder::existing()) {
         (Phase::Exiting, Some(recorder)) => note_state_at_exit(recorder),
         (Phase::Finished, _) => {
+            // A crash that has been noted by now has been outrun, or was none.
             ledger.signal.store(0, Relaxed);
             ledger.ended.store(1, Relaxed);
         }
@@ -130,9 +126,28 @@ fn find_unfinished(recorder: &Recorder, model: &dyn Model) {
         ![0, own_id].contains(&row.id.load(Relaxed)) && row.last_calls().next().is_some()
     };
     let others = recorder.ledger.threads.rows().iter().filter(is_other_caller);
-    for row in others.clone().filter(|row| row.inside.load(Relaxed) == api.id()) {
-        recorder.record(Fault::ThreadInside, None, row.last_calls().last());
-    }
+    let mut inside = Vec::new();
+    // Returns whether any thread is left that has not been seen in the driver. A query has no stack,
+    // so until the last look it is better to wait for that thread's next call.
+    let mut look_at_threads = |held: &[u32], is_last_look: bool| {
+        let mut is_any_unseen = false;
+        for row in others.clone() {
+            let id = row.id.load(Relaxed);
+            if inside.contains(&id) || held.contains(&id) {
+                continue;
+            }
+            let site = row.last_calls().last();
+            let is_telling = is_last_look || site.is_some_and(|site| site.stack != 0);
+            if row.inside.load(Relaxed) == api.id() && is_telling {
+                recorder.record(Fault::ThreadInside, None, site);
+                inside.push(id);
+            } else {
+                is_any_unseen = true;
+            }
+        }
+        is_any_unseen
+    };
+    look_at_threads(&[], false);
 
     if !process::began_in_driver() {
         for Unfinished { queue: (kind, handle), note } in model.unfinished() {
@@ -153,11 +168,8 @@ fn find_unfinished(recorder: &Recorder, model: &dyn Model) {
     };
     record_callbacks(false);
     // A callback that has told the program of its work, and has only to return, is no fault.
-    let start = Instant::now();
-    while start.elapsed() < PAUSE
-        && (may_pause && others.clone().next().is_some() || !callbacks(true).is_empty())
-    {
-        std::thread::sleep(PAUSE / 100);
-    }
+    let held =
+        pause::run(|held| may_pause && look_at_threads(held, false) || !callbacks(true).is_empty());
+    look_at_threads(&held, true);
     record_callbacks(true);
 }

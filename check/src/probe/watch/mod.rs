@@ -4,6 +4,7 @@ mod calls;
 pub mod ending;
 mod gpu_libraries;
 mod hooks;
+mod pause;
 mod signals;
 mod thread_locals;
 

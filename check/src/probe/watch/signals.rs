@@ -17,8 +17,9 @@ use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
 
-use crate::ledger::{SNAPSHOT_SIGNALS, is_snapshot_request};
-use crate::probe::record::{file, is_in_signal_handler, python, snapshot};
+use crate::ledger::{Ledger, Phase, SNAPSHOT_SIGNALS, is_snapshot_request};
+use crate::probe::model::Thread;
+use crate::probe::record::{file, is_in_signal_handler, process, python, snapshot};
 
 /// The id of this process, once one of its threads is noting a crash that it will then die of.
 static CRASHING: AtomicU32 = AtomicU32::new(0);
@@ -109,6 +110,9 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         0 => wanted.handler.load(Relaxed),
         _ => wanted.handler.swap(SIG_DFL, Relaxed),
     };
+    if handler == SIG_DFL || signal == libc::SIGABRT {
+        give_exit_its_time_back(context.cast());
+    }
     if handler == SIG_DFL {
         wait_if_crashing();
         CRASHING.store(std::process::id(), Relaxed);
@@ -132,6 +136,30 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     // `abort` goes on to end the process by itself. If this was none, a later exit clears the note.
     if signal == libc::SIGABRT && is_raised() {
         note_crash(signal, context.cast());
+    }
+}
+
+/// Watching makes an exit slower, which gives the other threads time to crash in a GPU library that is
+/// shutting down. So such a thread waits for longer than that can have taken. If the exit ends
+/// meanwhile, the process has the status that it would have had, and the snapshot tells of the rest.
+fn give_exit_its_time_back(context: *mut libc::ucontext_t) {
+    const SHORTEST: Duration = Duration::from_millis(30);
+    const LONGEST: Duration = Duration::from_millis(300);
+    let is_own = |ledger: &&Ledger| ledger.pid.load(Relaxed) == std::process::id();
+    let Some(ledger) = file::existing().filter(is_own) else { return };
+    if ledger.gpu_libraries.rows().is_empty() || Thread::with(|thread| thread.exiting.get()) {
+        return;
+    }
+    let wait = (2 * process::time_in_exit()).clamp(SHORTEST, LONGEST);
+    if let Some((number, row)) = snapshot::begin(ledger) {
+        let _ = ledger.outrun_snapshot.compare_exchange(0, number, Relaxed, Relaxed);
+        // SAFETY: the caller passes on what the kernel gave it.
+        unsafe { snapshot::add_stack(ledger, row, context) };
+    }
+    std::thread::sleep(wait);
+    // Only the flushing of the streams is left then.
+    if process::phase() == Phase::Finished {
+        std::thread::sleep(LONGEST);
     }
 }
 

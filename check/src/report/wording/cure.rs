@@ -9,6 +9,9 @@ pub fn cure(finding: &Finding) -> String {
     let by_hand = match finding.cause {
         _ if finding.is_in_daemon => "stop and join the thread before the script ends",
         _ if finding.culprit.is_some() => "mend the finding that led to this",
+        Cause::Fault(Fault::ThreadCrashed) => {
+ "wait for all work, and join the threads that add it, before `main` returns"
+ }
         Cause::Fault(fault) => of_fault(fault, finding, is_python),
         Cause::Crash { .. } => match &finding.late_use {
             Some(late_use) if late_use.used.is_none() => {

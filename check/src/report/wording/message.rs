@@ -59,6 +59,9 @@ pub(super) fn template(fault: Fault) -> &'static str {
         Fault::ThreadEndedLate => {
             "a thread ended after the driver had begun to shut down, too late for its thread-local to release what it had made"
         }
+        Fault::ThreadCrashed => {
+            "another thread crashed during exit, so late that the process may survive it"
+        }
         Fault::AfterFork => "{call} was called in a child that was forked after the driver started",
         Fault::InCallback => "{call} was called in a callback, where the driver forbids it",
         Fault::CallbackUnloaded => {
