@@ -42,7 +42,7 @@ def measure(program: Program, runner: Runner, pool: ThreadPoolExecutor, options:
     if options.build_only:
         return Outcome(program)
     if program in speed.TIMED:
-        pool.submit(speed.print_rows, program, runner, options.ways, options.runs or 5).result()
+        speed.print_rows(program, runner, pool, options.ways, options.runs or 5)
         return Outcome(program)
     if not program.is_cold and not program.is_generated:
         # This run fills the caches of kernels and of files.

@@ -2,9 +2,11 @@
 
 One process can be a tenth slower than the next. So each program times its launches twice, and calls
 `protect()` in between: that way's ratio is taken within a process. The others compare processes.
+A time is that of the fastest batch of launches, since noise only ever adds to it.
 """
 
 import statistics
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 from program import HERE, SUCCESS, Program, Runner
@@ -55,10 +57,11 @@ def time_once(program: Program, runner: Runner, way: str) -> Times:
     return Times(before, after, run.ended_at - main_ended)
 
 
-def print_rows(program: Program, runner: Runner, ways: list[str], runs: int) -> None:
+def print_rows(program: Program, runner: Runner, pool: Executor, ways: list[str], runs: int) -> None:
     results: dict[str, list[Times]] = {way: [] for way in ["alone", *ways]}
-    for way in [*results] * runs:
-        results[way].append(time_once(program, runner, way))
+    started = [(way, pool.submit(time_once, program, runner, way)) for way in [*results] * runs]
+    for way, future in started:
+        results[way].append(future.result())
     for way, each in results.items():
 
         def cost(times: Times, way: str = way) -> float:

@@ -26,8 +26,7 @@ static int print_launch_time(Job &job) {
         times.push_back((now() - start) / BATCH);
         TRY(read_counter(job, value));
     }
-    std::sort(times.begin(), times.end());
-    return printf("%g\n", times[BATCHES / 2]) < 0;
+    return printf("%g\n", *std::min_element(times.begin(), times.end())) < 0;
 }
 
 int main() {

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -37,8 +36,8 @@ def time_a_batch() -> float:
 
 
 launch, wait = globals()[sys.argv[1]]()
-print(statistics.median(time_a_batch() for _ in range(BATCHES)))
+print(min(time_a_batch() for _ in range(BATCHES)))
 if library := os.environ.get("CORPUS_PROTECT"):
     assert ctypes.CDLL(library).lastcall_protect() == 0
-print(statistics.median(time_a_batch() for _ in range(BATCHES)))
+print(min(time_a_batch() for _ in range(BATCHES)))
 print(time.monotonic())
