@@ -1,4 +1,4 @@
-//! Every way for a process to end, on every driver. `docs/exits.md` has the results at length.
+//! Every way for a process to end, on every driver. `docs/exits.md` has the results.
 
 #[cfg(unix)]
 mod allocator;

@@ -1,5 +1,4 @@
 //! Runs the examples in `examples/hosts` inside their real hosts, on every driver.
-//! `docs/embedding.md` has the results at length.
 
 mod judge;
 

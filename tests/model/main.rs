@@ -3,7 +3,7 @@
 //! a random moment in a random way, and the driver's door must have seen every object released.
 //!
 //! A seed fixes the plan and each thread's choices, but not how the threads interleave.
-//! `docs/testing.md` says how to run more seeds, and how to repeat one.
+//! `LASTCALL_TEST_SEEDS=100..200` chooses the seeds.
 
 mod buffers;
 mod ending;
