@@ -73,7 +73,7 @@ impl Setup {
     }
 
     fn check(&self, options: &[&str], scenario: &str) -> Checked {
-        self.check_program(options, &[&program(), scenario])
+        self.check_program(options, &[&*program(), scenario])
     }
 
     fn assert_protected(&self, scenario: &str, expected: &str) {
@@ -215,5 +215,5 @@ fn work_that_cannot_be_waited_for_is_reported(setup: &Setup) {
 fn with_deadline(setup: &Setup, scenario: &str) -> Finished {
     let mut command = setup.adjust(lastcall(&Driver::named("no-driver")));
     command.env("ZE_ENABLE_TRACING_LAYER", "1");
-    protect_with(command, &["--deadline", "5"], &[&program(), scenario])
+    protect_with(command, &["--deadline", "5"], &[&*program(), scenario])
 }

@@ -173,5 +173,5 @@ fn shared_llvm_ends_last(driver: &Driver) {
     let llvm = needs.split_whitespace().find(|word| word.starts_with("libLLVM")).unwrap();
     let program =
         compile("cc", "protection/shares_llvm.c", "shares_llvm", &["-l:libOpenCL.so.1", "-ldl"]);
-    assert_cured(driver, &[&program, llvm], "through LLVM\n");
+    assert_cured(driver, &[&*program, llvm], "through LLVM\n");
 }

@@ -228,7 +228,7 @@ fn suppressions_of_the_first_release_still_match(driver: &Driver) {
     let check = |option, name| {
         let program = file(&scratch, name);
         copy(scenarios(driver), program.as_ref());
-        check_with(lastcall(driver), &[option, &known], &[&program, "leaks_one_buffer"])
+        check_with(lastcall(driver), &[option, &known], &[&*program, "leaks_one_buffer"])
     };
     let old = "app.cpython-311-x86_64-linux-gnu.so";
     let frames =
