@@ -129,8 +129,7 @@ int main() {
 END
         c++ plain.cpp -pthread -ldl
         ./a.out >alone
-        eval "$(lastcall env)"
-        LASTCALL_KEEP=libnone ./a.out | diff alone -
+        (eval "$(lastcall env)"; LASTCALL_KEEP=libnone ./a.out) | diff alone -
         readelf -d "$PREFIX/lib/liblastcall_preload.so" | grep -c libgcc_s || true"#;
     assert_prints(script, "0\n");
 }

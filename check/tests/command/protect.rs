@@ -147,7 +147,7 @@ fn other_vendor_is_kept_on_request(driver: &Driver) {
 }
 
 fn pattern_that_matches_nothing_is_reported_once(driver: &Driver) {
-    let program = ["bash", "-c", "/bin/true; /bin/true; exit 0"];
+    let program = ["python3", "-c", "import subprocess; subprocess.run('true')"];
     let finished =
         protect_with(lastcall(driver), &["--keep", "libhsa", "--keep", "libc.so"], &program);
     let expected =

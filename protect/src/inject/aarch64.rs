@@ -1,6 +1,7 @@
 //! All that is specific to aarch64.
 
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
 
 /// The relocations that store a symbol's address: `R_AARCH64_ABS64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub(super) const ADDRESS_RELOCATIONS: [u32; 3] = [257, 1025, 1026];
@@ -33,7 +34,7 @@ fn has_landing_pads(note: &[u32]) -> bool {
 
 /// The addresses that the code at `start` loads or takes, each with that of its instruction.
 ///
-/// It follows `adrp` into `add` and `ldr`, and no other instruction, so a few results are arbitrary.
+/// It follows `adrp` into `add` and `ldr`, in a straight line, so it may miss some.
 pub(super) fn references(code: &[u8], start: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut registers = [None::<usize>; 32];
     let decode = move |(index, bytes): (usize, &[u8; 4])| {
@@ -54,11 +55,31 @@ pub(super) fn references(code: &[u8], start: usize) -> impl Iterator<Item = (usi
             registers[result] = None;
             base.map(|base| base.wrapping_add(8 * offset))
         } else {
+            registers[changed_registers(word)].fill(None);
             None
         };
         target.map(|target| (address, target))
     };
     code.as_chunks().0.iter().enumerate().filter_map(decode)
+}
+
+/// The registers that may hold something else when the instruction after this one runs.
+fn changed_registers(word: usize) -> Range<usize> {
+    let is = |mask, bits| word & mask == bits;
+    let is_call = is(0xfc00_0000, 0x9400_0000) || is(0xffff_fc1f, 0xd63f_0000);
+    let is_jump = is(0xfc00_0000, 0x1400_0000) || is(0xfe00_0000, 0xd600_0000);
+    let is_arithmetic = is(0x1c00_0000, 0x1000_0000) || is(0x0e00_0000, 0x0a00_0000);
+    let is_load = is(0x0e40_0000, 0x0840_0000);
+    let result = word & 31;
+    if is_call {
+        0..19
+    } else if is_jump {
+        0..32
+    } else if is_arithmetic || is_load {
+        result..result + 1
+    } else {
+        0..0
+    }
 }
 
 /// Defines `$name`, which jumps to `$body` with its return address as one more argument.
@@ -82,6 +103,20 @@ macro_rules! with_return_address {
     };
 }
 pub use with_return_address;
+
+#[test]
+fn page_is_forgotten_once_its_register_may_have_changed() {
+    let (adrp, ldr) = (0xb000_0000, 0xf940_0c00);
+    let found = |between: u32| {
+        Vec::from_iter(references([adrp, between, ldr].map(u32::to_le_bytes).as_flattened(), 0))
+    };
+    let [nop, bl, blr, b, ret] = [0xd503_201f, 0x9400_0001, 0xd63f_0020, 0x1400_0002, 0xd65f_03c0];
+    let [mov, ldp] = [0xaa13_03e0, 0xa940_07e0];
+    assert_eq!(found(nop), [(8, 0x1018)]);
+    for instruction in [bl, blr, b, ret, mov, ldp] {
+        assert_eq!(found(instruction), [], "{instruction:x}");
+    }
+}
 
 #[test]
 fn landing_pads_are_found_behind_another_property() {
