@@ -39,6 +39,18 @@
 //! statics and thread-locals. Dropping one never blocks and never panics: its object is released
 //! after its children and after the work that uses it.
 //!
+//! # Which copy to use
+//!
+//! | To the device | To the host | The host's memory | The call waits | Use it for |
+//! |---|---|---|---|---|
+//! | [`write`](Queue::write), [`upload`](Queue::upload) | [`read`](Queue::read), [`download`](Queue::download) | any slice | for the copy, and all before it on the queue | setting up, and results that you need now |
+//! | [`write_nowait`](Queue::write_nowait), [`upload_nowait`](Queue::upload_nowait) | | any slice, which is copied at once | no | inputs between kernels |
+//! | [`write_async`](Queue::write_async) | [`read_async`](Queue::read_async) | [`Pinned`], which the [`Transfer`] gives back | no | large data, beside other work |
+//! | [`write_rect`](Queue::write_rect), [`write_image`](Queue::write_image) | [`download_rect`](Queue::download_rect), [`download_image`](Queue::download_image) | any slice, without gaps | only to the host | rectangles and boxes |
+//!
+//! `upload` and `download` allocate what they copy to. Between buffers there is
+//! [`copy`](Queue::copy), which waits only if their contexts differ.
+//!
 //! # Errors
 //!
 //! Any method that returns a [`Result`] may fail with [`Error::ShutDown`], [`Error::Forked`],

@@ -6,6 +6,8 @@ use crate::Args;
 use crate::backend::{DeviceInfo, KernelInfo, Param};
 use crate::launch::args::Kind;
 
+pub(super) const ACTION: &str = "launch a kernel";
+
 #[inline(always)]
 pub(super) fn check_arguments(
     args: &impl Args,

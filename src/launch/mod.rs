@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 
 use lastcall_shutdown::keep_guard_newest;
 
-use self::check::check_arguments;
+use self::check::{ACTION, check_arguments};
 pub(crate) use self::first::FirstLaunch;
 pub(crate) use self::ranges::Warning;
 use self::ranges::{Copied, between_copies};
@@ -24,8 +24,6 @@ use crate::program::kernel::KernelNode;
 use crate::queue::QueueNode;
 use crate::track::{Access, Use};
 use crate::{Args, Error, Grid, Kernel, Queue, Result};
-
-const ACTION: &str = "launch a kernel";
 
 impl Queue {
     /// Starts a kernel after the work that is on the queue, and does not wait for it.

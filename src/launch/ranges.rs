@@ -8,7 +8,7 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::ACTION;
+use super::check::ACTION;
 use crate::backend::{self, At, RawArg};
 use crate::device::reclaim;
 use crate::device::shared::Shared;

@@ -1,6 +1,6 @@
 //! Samplers as arguments. OpenCL's is an object, and CUDA's is part of an image's texture.
 
-use super::ACTION;
+use super::check::ACTION;
 use crate::backend::RawArg;
 use crate::memory::node::Origin;
 use crate::memory::region::Operand;

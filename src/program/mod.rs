@@ -192,7 +192,7 @@ impl Program {
             Arc::new(all)
         });
         // Until now no launch has noted its use.
-        shared.timelines.note_all(all);
+        all.note_all(&shared.timelines);
         let block = Block { usage: Usage::of_variable(all.clone()), ..Block::new(Some(raw)) };
         let node = MemoryNode::new(shared, Arc::new(block), Origin::Global);
         let spec = NodeSpec::new("variable").parent(self.handle.id()).label(name);

@@ -11,6 +11,8 @@
 //! - when somebody needs one and there is none. It then comes after all that the queue holds.
 //! - when a queue turns away from a buffer that is likely to *cross* to another queue.
 //!
+//! Serials are noted only to the end of a short [span](counts), which every mark and wait ends.
+//!
 //! A timeline's number is given out again once its queue has finished and is released. The serials
 //! go on counting, so the old queue's uses have all ended.
 

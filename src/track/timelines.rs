@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::timeline::Awaited;
-use super::{Access, Names, Table, Timeline, Usage, lock};
+use super::{Names, Table, Timeline, lock};
 use crate::backend::{Driver, RawQueue};
 
 pub(crate) struct Timelines {
@@ -45,11 +45,8 @@ impl Timelines {
         free.push(timeline.number);
     }
 
-    /// Notes all work so far as reads. Whoever counts a command later sees what came before this call.
-    pub(crate) fn note_all(&self, usage: &Usage) {
-        for timeline in self.table.iter() {
-            usage.note(timeline, timeline.count(0), Access::Read);
-        }
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Timeline>> {
+        self.table.iter()
     }
 
     pub(crate) fn has_several(&self) -> bool {

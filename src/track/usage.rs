@@ -162,6 +162,13 @@ impl Usage {
         self.uses.raise(timeline.number, stamp.0);
     }
 
+    /// Notes all work so far as reads. Whoever counts a command later sees what came before this call.
+    pub(crate) fn note_all(&self, timelines: &Timelines) {
+        for timeline in timelines.iter() {
+            self.note(timeline, timeline.count(0), Access::Read);
+        }
+    }
+
     #[cold]
     fn note_variable(&self, timeline: &Timeline, serial: u64) {
         if let Some(all) = self.variables() {
