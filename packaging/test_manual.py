@@ -3,7 +3,7 @@
 from user import examples
 
 TRIED = [("c",), ("cpp",), ("cmake",), ("dockerfile",), ("python",), ("rust",)]
-TRIED += [("sh", start) for start in ("cargo add", "cmake -B", "eval ", "pip install git+", "tar ")]
+TRIED += [("sh", start) for start in ("cargo add", "cmake -B", "eval ", "lastcall ", "pip install git+", "tar ")]
 
 
 def test_every_example_is_of_a_kind_that_a_test_runs():

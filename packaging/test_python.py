@@ -80,7 +80,6 @@ def test_library_is_where_the_dockerfile_says(wheel, example):
 def test_module_finds_the_command_after_an_install_into_a_folder(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-index", "--target", tmp_path, the(DIST.glob("*.whl")))
     assert "lastcall" in run(sys.executable, "-m", "lastcall", "--version", env={"PYTHONPATH": tmp_path}).stdout
-    assert f"{tmp_path}/lib/" in run(tmp_path / "bin/lastcall", "env").stdout
 
 
 def test_build_without_rust_says_what_is_missing(tmp_path):
@@ -96,6 +95,13 @@ def test_commands_of_the_manual(from_git, halide, drivers, example):
         status = int(line.startswith("lastcall check"))
         ended = shell(line, cwd=halide, env=from_git.variables() | drivers, status=status)
         assert ended.stdout == "42\n"
+
+
+@pytest.mark.examples("sh", "lastcall ")
+def test_lines_of_the_manual_find_and_cure_halides_crash(wheel, halide, drivers, example):
+    for line in example.splitlines():
+        status = int(line.startswith("lastcall check"))
+        assert shell(line, cwd=halide, env=wheel.variables() | drivers, status=status).stdout.startswith("42\n")
 
 
 @pytest.mark.examples("python")

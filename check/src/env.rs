@@ -33,8 +33,9 @@ fn find_library() -> Result<PathBuf, String> {
         own.ancestors().nth(2).unwrap_or("/".as_ref()).join("lib").join(launch::PROTECTION);
     if let Err(error) = File::open(&library) {
         return Err(format!(
-            "cannot read {library:?}: {error}. The wheel and the archive have that library. After \
-             `cargo install`, add it with `capi/install` from a checkout"
+            "cannot read {library:?}: {error}. The wheel and the archive have that library, but \
+             `cargo install` and `pip install --target` leave it out. Copy it there from the \
+             archive, or build it with `capi/install`"
         ));
     }
     if !launch::is_listable(&library) {
