@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import platform
-import re
 import signal
 import subprocess
 import tempfile
