@@ -7,6 +7,15 @@ use super::arch;
 use super::image::{Image, Patch, page_of};
 use super::symbols::Symbol;
 
+/// The start of the function that holds `address`, by the unwinder's tables, or zero.
+pub(crate) fn function_around(address: usize) -> usize {
+    unsafe extern "C" {
+        fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
+    }
+    // SAFETY: the unwinder only looks up the byte before this one.
+    unsafe { _Unwind_FindEnclosingFunction(address.wrapping_add(1)) }
+}
+
 impl Image<'_> {
     /// The segment that holds `address`, if it has all of these flags.
     fn segment_of(&self, address: usize, flags: u32) -> Option<Range<usize>> {
@@ -53,7 +62,7 @@ impl Image<'_> {
                 // The slots through which it calls other functions are read-only by now.
                 let is_writable =
                     self.protection(page_of(variable)).is_some_and(|it| it & libc::PROT_WRITE != 0);
-                is_writable && !self.code(value, 1).is_empty()
+                is_writable && self.extent().contains(&value) && function_around(value) == value
             });
         let (_, address) = variables.next().filter(|_| variables.next().is_none())?;
         // SAFETY: the caller vouches for the image and the target.

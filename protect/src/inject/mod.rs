@@ -33,6 +33,7 @@ mod symbols;
 mod system;
 
 pub use self::arch::with_return_address;
+pub(crate) use self::code::function_around;
 pub(crate) use self::fork::watch_forks;
 pub use self::hook::{AnyHook, Hook, hooks};
 pub use self::image::Image;
