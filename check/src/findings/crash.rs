@@ -23,9 +23,12 @@ pub fn read(resolver: &mut Resolver<'_>, signal: i32, faults: &Faults<'_>) -> Fi
     let stack = snapshot.map(|snapshot| resolver.snapshot(Role::Crashed, snapshot));
     finding.stacks.extend(stack.filter(|stack| !stack.frames.is_empty()));
     add_calls(resolver, &mut finding, id, faults);
-    late_use::explain(resolver, &mut finding, signal == libc::SIGABRT, |id| {
-        thread(ledger, id, None)
-    });
+    if let Some(snapshot) = snapshot {
+        let is_abort = signal == libc::SIGABRT;
+        late_use::explain(resolver, &mut finding, snapshot, is_abort, |id| {
+            thread(ledger, id, None)
+        });
+    }
 
     if snapshot.is_some_and(|snapshot| snapshot.is_ended_by_python.load(Relaxed) != 0) {
         finding.is_in_daemon = true;
@@ -48,7 +51,7 @@ pub fn read_outrun(resolver: &mut Resolver<'_>) -> Option<Finding> {
         is_curable: true,
         ..resolver.finding(Cause::Fault(Fault::ThreadCrashed))
     };
-    late_use::explain(resolver, &mut finding, false, |id| thread(ledger, id, None));
+    late_use::explain(resolver, &mut finding, snapshot, false, |id| thread(ledger, id, None));
     Some(finding)
 }
 

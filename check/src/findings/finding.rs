@@ -83,7 +83,7 @@ pub struct Thread {
 pub struct LateUse {
     /// The library that is to blame, or with no `used`, all that may be.
     pub ended: Vec<GpuLibrary>,
-    /// The one that a thread was in. After an abort that is unknown.
+    /// The one that a thread was in. After an abort, or a call through a null pointer, that is unknown.
     pub used: Option<GpuLibrary>,
     /// That thread, unless no code of the program's was seen to call the library.
     pub user: Option<Thread>,

@@ -1,17 +1,19 @@
 //! Explains a crash by a GPU library that had begun to shut down, where no call shows that.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::finding::{Finding, GpuLibrary, LateUse, Thread};
 use super::location::{Location, Owner};
 use super::resolve::Resolver;
 use super::stack::{Role, Stack};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Snapshot};
 
 struct Library {
     described: GpuLibrary,
     has_ended: bool,
     is_followed: bool,
+    extent: Range<u64>,
 }
 
 impl Library {
@@ -31,7 +33,9 @@ fn libraries(ledger: &Ledger) -> Vec<Library> {
             is_linked_in: row.is_linked_in.load(Relaxed) != 0,
         };
         let has_ended = row.has_ended.load(Relaxed) != 0;
-        Some(Library { described, has_ended, is_followed: row.is_followed.load(Relaxed) != 0 })
+        let is_followed = row.is_followed.load(Relaxed) != 0;
+        let [start, end] = row.extent.each_ref().map(|address| address.load(Relaxed));
+        Some(Library { described, has_ended, is_followed, extent: start..end })
     })
     .collect()
 }
@@ -59,6 +63,7 @@ fn is_called_by_program(stack: &Stack, all: &[Library]) -> bool {
 pub fn explain(
     resolver: &mut Resolver<'_>,
     crash: &mut Finding,
+    snapshot: &Snapshot,
     is_abort: bool,
     describe: impl Fn(u32) -> Thread,
 ) {
@@ -70,13 +75,18 @@ pub fn explain(
         return;
     };
     let mut used = entered(crashed, &all);
+    // NVIDIA's driver unloads its own libraries, and leaves the loader's tables pointing into them.
+    let bad_jump = snapshot.bad_jump.load(Relaxed).checked_sub(1);
+    let gone =
+        bad_jump.and_then(|target| all.iter().find(|library| library.extent.contains(&target)));
+    used.splice(..0, gone);
     let mut user = crash.thread.clone();
     if used.is_empty() {
         // A program that checks its calls aborts on the error, and the call is off the stack by then.
-        // One that is followed would have been seen to come late.
+        // So is a call through a table that has been cleared. One that is followed would have been seen to come late.
         let suspects = ended.filter(|library| !library.is_followed);
         let ended: Vec<_> = suspects.map(|library| library.described.clone()).collect();
-        if is_abort && !ended.is_empty() && crash.culprit.is_none() {
+        if (is_abort || bad_jump.is_some()) && !ended.is_empty() && crash.culprit.is_none() {
             crash.late_use = Some(LateUse { ended, used: None, user });
         }
         return;
@@ -94,7 +104,7 @@ pub fn explain(
             crash.stacks.push(stack);
         }
     }
-    let ended_and_used = used.iter().copied().find(|library| library.has_ended);
+    let ended_and_used = gone.or(used.iter().copied().find(|library| library.has_ended));
     let culprit = ended_and_used.or(ended.clone().next());
     // In a protected process no library is noted to end.
     crash.is_curable = true;

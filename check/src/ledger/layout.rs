@@ -89,6 +89,8 @@ impl ThreadRow {
 #[repr(C)]
 pub struct Snapshot {
     pub thread: AtomicU32,
+    /// If the thread has jumped to where there is no code, one more than that address.
+    pub bad_jump: AtomicU64,
     /// A row of [`Ledger::stacks`].
     pub stack: AtomicU32,
     /// One more than a `Wait`, and what seems to be the id of the thread that is waited for.
@@ -115,6 +117,8 @@ pub struct GpuLibrary {
     /// Set if it is behind an API whose calls are followed.
     pub is_followed: AtomicU32,
     pub has_ended: AtomicU32,
+    /// Its first address and the one after its last. It may unload itself as it shuts down.
+    pub extent: [AtomicU64; 2],
 }
 
 /// How often one fault happened at one place. For a leak, how many objects made there are alive.

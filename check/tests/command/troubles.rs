@@ -170,16 +170,22 @@ fn helper_that_aborts_on_purpose_is_no_finding(driver: &Driver) {
     check_with(lastcall(driver), &["--allow-no-gpu"], &program).assert_clean();
 }
 
-fn with_small_vulkan(case: &str) -> [String; 3] {
+fn with_small_vulkan(case: &str) -> [String; 4] {
     let driver = compile("c++", "small_vulkan.cpp", "libsmall_vulkan.so", &["-shared", "-fPIC"]);
-    [troubles(), case.into(), driver]
+    let part = compile("c++", "small_vulkan.cpp", "libsmall_part.so", &["-shared", "-fPIC"]);
+    [troubles(), case.into(), driver, part]
 }
 
 fn late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures(driver: &Driver) {
     let library = "libsmall_vulkan.so (Vulkan)";
     for (case, opening, is_cured) in [
         ("uses_the_driver_late", ["the destructor of session used", library], true),
-        ("aborts_on_a_late_error", ["the destructor of session aborted after", library], true),
+        ("aborts_on_a_late_error", ["the destructor of session failed after", library], true),
+        (
+            "calls_code_that_the_driver_has_unloaded",
+            ["session used libsmall_part.so", "(Vulkan)"],
+            true,
+        ),
         ("leaves_a_worker_in_the_driver", ["compiling_worker (", library], true),
         ("has_a_late_bug_of_its_own", ["at fault (", "in the destructor of session"], false),
     ] {

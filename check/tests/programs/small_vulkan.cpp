@@ -1,4 +1,5 @@
 // Passes for a driver of Vulkan, which has state that its exit handler destroys.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -6,10 +7,12 @@
 static int table;
 static int *volatile state = &table;
 static std::atomic<bool> is_busy;
+static void *part;
 
 static struct Driver {
     ~Driver() {
         state = nullptr;
+        if (part) dlclose(part);
         if (is_busy) ++*state;
     }
 } driver;
@@ -18,6 +21,7 @@ extern "C" {
 void vk_icdGetInstanceProcAddr() {}
 int destroy() { return ++*state; }
 int checked_destroy() { return !state; }
+void own(void *library) { part = library; }
 int has_work() { return is_busy; }
 
 void compile() {

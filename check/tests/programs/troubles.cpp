@@ -1,4 +1,4 @@
-// Hangs and crashes that need no GPU. Usage: troubles NAME [DRIVER]
+// Hangs and crashes that need no GPU. Usage: troubles NAME [DRIVER ITS_PART]
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -120,7 +120,7 @@ CASE(prints_where_the_driver_is) {
 }
 
 // The cases from here on open `small_vulkan.cpp`, which is so destroyed before `session` is.
-static const char *driver_path;
+static const char *driver_path, *part_path;
 static int call_driver(const char *name) { return ((int (*)())dlsym(dlopen(driver_path, RTLD_NOW), name))(); }
 
 static struct Session {
@@ -133,6 +133,12 @@ CASE(uses_the_driver_in_time) { call_driver("destroy"); }
 CASE(uses_the_driver_late) {
     call_driver("destroy");
     session.close = [] { call_driver("destroy"); };
+}
+
+CASE(calls_code_that_the_driver_has_unloaded) {
+    void *part = dlopen(part_path, RTLD_NOW);
+    ((void (*)(void *))dlsym(dlopen(driver_path, RTLD_NOW), "own"))(part);
+    session.close = (void (*)())dlsym(part, "destroy");
 }
 
 CASE(aborts_on_a_late_error) {
@@ -170,6 +176,6 @@ CASE(has_a_worker_crash_at_the_last_moment) {
 }
 
 int main(int, char **argv) {
-    driver_path = argv[2];
+    driver_path = argv[2], part_path = driver_path ? argv[3] : nullptr;
     cases.at(argv[1])();
 }

@@ -168,14 +168,14 @@ impl Call<'_> {
     /// Every handle that the call is given, except null ones.
     #[inline]
     pub fn handles(&self) -> impl Iterator<Item = (&'static Kind, usize)> {
-        let of_argument = |(index, &(_, role)): (usize, &(&str, Arg))| match role {
+        let of_argument = |&(index, role): &(usize, Arg)| match role {
             Arg::Handle(kind) | Arg::Work(kind) => Some((kind, slice::from_ref(&self.args[index]))),
             Arg::Handles(kind) => {
                 Some((kind, self.array_at(index, self.args[index - 1] as u32 as usize)))
             }
             _ => None,
         };
-        let lists = self.signature.parameters.iter().enumerate().filter_map(of_argument);
+        let lists = self.signature.objects.iter().filter_map(of_argument);
         lists
             .flat_map(|(kind, list)| list.iter().map(move |&handle| (kind, handle)))
             .filter(|&(_, handle)| handle != 0)
@@ -184,10 +184,9 @@ impl Call<'_> {
     /// Every argument that is an address in an allocation.
     #[inline]
     pub fn addresses(&self) -> impl Iterator<Item = usize> {
-        let parameters = self.signature.parameters.iter().enumerate();
-        parameters
-            .filter(|(_, (_, role))| matches!(role, Arg::Address(_)))
-            .map(|(at, _)| self.args[at])
+        let addresses =
+            self.signature.objects.iter().filter(|(_, role)| matches!(role, Arg::Address(_)));
+        addresses.map(|&(index, _)| self.args[index])
     }
 }
 

@@ -75,11 +75,16 @@ pub struct Signature {
     pub callback: Option<(usize, Callback)>,
     /// The place of the parameter that is the queue which the call adds work to.
     pub queue: Option<usize>,
-    /// Whether any parameter is an object or an address, and so can be a dead one.
-    pub takes_objects: bool,
+    /// The places and roles of the parameters that are objects or addresses, and so can be dead ones.
+    pub objects: Box<[(usize, Arg)]>,
 }
 
 impl Signature {
+    #[inline]
+    pub fn takes_objects(&self) -> bool {
+        !self.objects.is_empty()
+    }
+
     pub fn new(api: &'static Api, name: Name, row: Option<&'static Row>, returns: Returns) -> Self {
         let Row { parameters, effect, .. } = *row.unwrap_or(&Row::PLAIN);
         let callback = parameters.iter().enumerate().find_map(|(index, (_, role))| match *role {
@@ -87,7 +92,7 @@ impl Signature {
             _ => None,
         });
         let queue = parameters.iter().position(|(_, role)| matches!(role, Arg::Work(_)));
-        let takes_objects = parameters.iter().any(|(_, role)| {
+        let objects = parameters.iter().map(|&(_, role)| role).enumerate().filter(|(_, role)| {
             matches!(role, Arg::Handle(_) | Arg::Handles(_) | Arg::Work(_) | Arg::Address(_))
         });
         let effect =
@@ -101,7 +106,7 @@ impl Signature {
             returns,
             callback,
             queue,
-            takes_objects,
+            objects: objects.collect(),
         }
     }
 }

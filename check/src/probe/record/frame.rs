@@ -1,7 +1,8 @@
 //! What a stack frame and an interrupted system call look like on each architecture.
 
 pub use self::arch::{
-    FRAME_POINTER, interrupted_futex, next_instruction, return_place, undo_call, unsigned,
+    FRAME_POINTER, fault_address, interrupted_futex, next_instruction, return_place, undo_call,
+    unsigned,
 };
 
 /// Two registers of a frame, while it is in a call.
@@ -29,6 +30,11 @@ mod arch {
 
     pub fn next_instruction(context: &libc::ucontext_t) -> usize {
         context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize
+    }
+
+    /// The address that the thread's last fault was for.
+    pub fn fault_address(context: &libc::ucontext_t) -> usize {
+        context.uc_mcontext.gregs[libc::REG_CR2 as usize] as usize
     }
 
     /// Puts the registers as they were in the call that led to the next instruction.
@@ -87,6 +93,10 @@ mod arch {
 
     pub fn next_instruction(context: &libc::ucontext_t) -> usize {
         context.uc_mcontext.pc as usize
+    }
+
+    pub fn fault_address(context: &libc::ucontext_t) -> usize {
+        context.uc_mcontext.fault_address as usize
     }
 
     /// As on x86-64.

@@ -32,9 +32,13 @@ pub unsafe fn add_stack(ledger: &Ledger, snapshot: &Snapshot, context: *mut libc
     let capture = || snapshot.stack.store(stack::capture_interrupted(ledger), Relaxed);
     // SAFETY: the caller vouches for the context. The unwinder reads it through a pointer of its own.
     unsafe {
-        if context.is_null() || is_mapped(frame::next_instruction(&*context)) {
+        // Data may have been mapped where the code was.
+        let is_no_code =
+            |&next: &usize| next == frame::fault_address(&*context) || !is_mapped(next);
+        let Some(target) = context.as_ref().map(frame::next_instruction).filter(is_no_code) else {
             return capture();
-        }
+        };
+        snapshot.bad_jump.store((target as u64).saturating_add(1), Relaxed);
         let registers = (*context).uc_mcontext;
         frame::undo_call(&mut *context);
         if is_mapped(frame::next_instruction(&*context)) {

@@ -22,7 +22,7 @@ pub fn record_failures() {
 pub fn call(model: &'static dyn Model, call: &mut Call<'_>, thread: &Thread) -> usize {
     // The CUDA runtime makes several such calls for each launch, so each nanosecond here shows.
     if matches!(call.effect(), Effect::Query)
-        && !call.signature.takes_objects
+        && !call.signature.takes_objects()
         && is_ordinary_time(call, thread)
         && !WANTS_FAILURES.load(Relaxed)
         && let Some((recorder, row)) = Recorder::existing().zip(thread.row.get())
@@ -137,7 +137,7 @@ fn admit(
     thread: &Thread,
     witness: Witness,
 ) -> Result<(), Dead> {
-    if !call.signature.takes_objects {
+    if !call.signature.takes_objects() {
         return Ok(());
     }
     let effect = call.effect();

@@ -57,6 +57,9 @@ fn row(recorder: &Recorder, address: usize, vendor: &Vendor) -> Option<&'static 
     row.part_of.store(recorder.texts.row(vendor.name.bytes()), Relaxed);
     row.is_linked_in.store(vendor::of(address).is_none().into(), Relaxed);
     row.is_followed.store(libraries::vendor_of(address).is_some().into(), Relaxed);
+    let extent = Image::holding(address, |image| image.extent()).unwrap_or_default();
+    row.extent[0].store(extent.start as u64, Relaxed);
+    row.extent[1].store(extent.end as u64, Relaxed);
     row.image.store(image, Relaxed);
     Some(row)
 }

@@ -74,7 +74,7 @@ fn late_use_line(finding: &Finding, late_use: &LateUse) -> String {
         None => threads_text(slice::from_ref(thread)),
     };
     match &late_use.used {
-        None => format!("{user} aborted after {ended} had begun to shut down"),
+        None => format!("{user} failed after {ended} had begun to shut down"),
         Some(used) if late_use.ended.contains(used) => {
             format!("{user} used {ended}, which had begun to shut down")
         }

@@ -16,7 +16,7 @@ pub fn cure(finding: &Finding) -> String {
         Cause::Crash { .. } => match &finding.late_use {
             Some(late_use) if late_use.used.is_none() => {
                 let by_hand = of_late_use(finding, late_use);
-                return format!("if the abort is for an error from that library, {by_hand}; or call {protect}, or use `lastcall run`");
+                return format!("if what failed was a call of that library, {by_hand}; or call {protect}, or use `lastcall run`");
             }
             Some(late_use) => of_late_use(finding, late_use),
             None => of_crash(finding),

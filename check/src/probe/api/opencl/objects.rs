@@ -50,7 +50,7 @@ pub fn follow(model: &impl Model, call: &mut Call<'_>, witness: Witness) -> usiz
     }
     match call.effect() {
         Effect::Create(kind) => API.objects().create(call.object(kind, result), witness),
-        Effect::Query if call.signature.takes_objects => take_back_parent(call),
+        Effect::Query if call.signature.takes_objects() => take_back_parent(call),
         _ => {}
     }
     match call.name() {
@@ -64,7 +64,7 @@ pub fn follow(model: &impl Model, call: &mut Call<'_>, witness: Witness) -> usiz
         }
         "clEnqueueMapBuffer" | "clEnqueueMapImage" => count_mapping(call, 1),
         "clEnqueueUnmapMemObject" => count_mapping(call, -1),
-        name if name.starts_with("clSetKernelArg") && call.signature.takes_objects => {
+        name if name.starts_with("clSetKernelArg") && call.signature.takes_objects() => {
             KERNEL_ARGUMENTS.set(call)
         }
         _ => {}
