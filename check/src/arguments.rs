@@ -24,6 +24,11 @@ pub fn file(name: &'static str, help: &'static str) -> Arg {
     option(name, "FILE", help).value_parser(value_parser!(PathBuf))
 }
 
+pub fn own() -> Arg {
+    let own = file("own", "Only the sources in this file or folder are yours; may be repeated");
+    own.value_name("PATH").action(ArgAction::Append)
+}
+
 pub fn flag(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
 }

@@ -4,7 +4,7 @@ use clap::{Arg, Command};
 
 use crate::console::{BAD_USAGE, CLEAN, tell};
 use crate::supervise::witness;
-use crate::{check, doctor, env, run};
+use crate::{check, doctor, env, memory, run};
 
 fn command() -> Command {
     Command::new("lastcall")
@@ -15,6 +15,7 @@ fn command() -> Command {
         .arg_required_else_help(true)
         .subcommands([
             check::command(),
+            memory::command(),
             run::command(),
             env::command(),
             Command::new("doctor")
@@ -32,6 +33,7 @@ pub fn main() -> u8 {
     let matches = command().get_matches_from(words);
     let outcome = match matches.subcommand() {
         Some(("check", matches)) => check::main(&check::Options::new(matches)),
+        Some(("memory", matches)) => memory::main(&memory::Options::new(matches)),
         Some(("run", matches)) => run::main(matches),
         Some(("env", _)) => env::main(),
         Some((doctor::CHILD, matches)) => {

@@ -4,9 +4,9 @@
 //! sets, the file that `ledger` describes, and the socket of `unseen`. From the bottom up:
 //!
 //! - `ledger` is that file, and `probe` writes it from inside the program.
-//! - `findings` is plain data that is made from ledgers, and `report` writes it in each format.
+//! - `findings` and `usage` are plain data that is made from ledgers, and `report` writes each format.
 //! - `supervise` runs a program, and passes signals on to it.
-//! - `check`, `run` and `doctor` are the subcommands, and `cli` chooses among them.
+//! - `check`, `memory`, `run` and `doctor` are the subcommands, and `cli` chooses among them.
 
 #![allow(missing_docs, missing_debug_implementations, reason = "there is no public API")]
 
@@ -26,6 +26,7 @@ mod env;
 mod findings;
 mod launch;
 mod ledger;
+mod memory;
 mod mode;
 mod output;
 mod probe;
@@ -34,11 +35,12 @@ mod run;
 mod startup;
 mod supervise;
 mod unseen;
+mod usage;
 
 #[doc(hidden)]
 pub use cli::main;
-#[doc(hidden)]
-pub use probe::start as start_probe;
 /// For the test that holds the models against the headers.
 #[doc(hidden)]
 pub use probe::{api, model, thunk::MOST_WORDS};
+#[doc(hidden)]
+pub use probe::{note_cached, start as start_probe};

@@ -33,6 +33,12 @@ extern "C" fn __gmon_start__() {
     lastcall_check::start_probe();
 }
 
+/// lastcall's own handles look this up, to tell `lastcall memory` of their cache.
+#[unsafe(no_mangle)]
+extern "C" fn lastcall_note_cached(memory: usize, is_idle: bool) {
+    lastcall_check::note_cached(memory, is_idle);
+}
+
 /// In a program that is built for `gprof`, or that is this command, the executable's function of that
 /// name hides the one above.
 #[used]

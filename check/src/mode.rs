@@ -9,6 +9,8 @@ use std::time::Duration;
 pub enum Mode {
     /// Keep a ledger in this folder.
     Check { folder: PathBuf },
+    /// The same, with only who holds which memory.
+    Memory { folder: PathBuf },
     /// Protect the exit, and wait this long for unfinished work.
     Run { deadline: Option<Duration> },
 }
@@ -23,6 +25,9 @@ impl Mode {
     pub fn encode(&self) -> OsString {
         match self {
             Self::Check { folder } => [OsStr::new("check:"), folder.as_ref()].into_iter().collect(),
+            Self::Memory { folder } => {
+                [OsStr::new("memory:"), folder.as_ref()].into_iter().collect()
+            }
             Self::Run { deadline: None } => "run".into(),
             Self::Run { deadline: Some(deadline) } => {
                 format!("run:{}", deadline.as_millis().min(u64::MAX.into())).into()
@@ -31,9 +36,12 @@ impl Mode {
     }
 
     pub fn decode(value: &OsStr) -> Option<Self> {
-        if let Some(folder) = value.as_bytes().strip_prefix(b"check:") {
-            let folder = OsStr::from_bytes(folder).into();
+        let after = |prefix| Some(OsStr::from_bytes(value.as_bytes().strip_prefix(prefix)?).into());
+        if let Some(folder) = after("check:".as_bytes()) {
             return Some(Self::Check { folder });
+        }
+        if let Some(folder) = after("memory:".as_bytes()) {
+            return Some(Self::Memory { folder });
         }
         if value == "run" {
             return Some(Self::Run { deadline: None });

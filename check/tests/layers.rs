@@ -2,6 +2,17 @@
 
 #[test]
 fn imports_point_down() {
-    let layers = ["ledger", "probe", "findings", "report", "supervise", "check", "doctor", "cli"];
+    let layers = [
+        "ledger",
+        "probe",
+        "findings",
+        "usage",
+        "report",
+        "supervise",
+        "check",
+        "memory",
+        "doctor",
+        "cli",
+    ];
     testkit::check_layers(env!("CARGO_MANIFEST_DIR"), &layers);
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use super::mappings::Mappings;
+use super::observer;
 use super::sub_buffers::SubBuffers;
 use super::{Table, Timeline, Timelines, Usage, lock};
 use crate::backend::{Driver, RawMemory, Result};
@@ -160,6 +161,7 @@ impl Cache {
             if block.usage.has_ended(timelines, Some(timeline.number)) {
                 self.held.fetch_sub(class, Relaxed);
                 block.usage.renew(timeline);
+                observer::tell(&block, false);
                 return Some(block);
             }
             busy = Some(block);
@@ -187,6 +189,7 @@ impl Cache {
             self.has_overflowed.store(true, Relaxed);
             return Err(block);
         }
+        observer::tell(&block, true);
         if block.usage.is_confined_to(home) {
             blocks.push_front(block);
         } else {

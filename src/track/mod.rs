@@ -20,6 +20,7 @@ mod cache;
 mod counts;
 mod log;
 mod mappings;
+mod observer;
 mod serials;
 mod staging;
 mod sub_buffers;

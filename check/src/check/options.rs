@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use crate::arguments::{all, file, flag, option, program, time};
+use crate::arguments::{all, file, flag, option, own, program, time};
 use crate::findings::suppress::FRAMEWORKS;
 use crate::ledger::Rule;
 use crate::report::Format;
@@ -85,7 +85,7 @@ pub fn command() -> Command {
             option("depth", "N", "Print this many frames of a stack, and not 10, or 4 for a leak; 0 prints all")
                 .value_parser(value_parser!(usize))
                 .allow_negative_numbers(true),
-            repeated(file("own", "Only the sources in this file or folder are yours; may be repeated").value_name("PATH")),
+            own(),
             repeated(option("allow", "RULE", "Do not report this rule; may be repeated").value_parser(Rule::parse)),
             repeated(option("framework", "NAME", "Do not report what it keeps on purpose; may be repeated"))
                 .value_parser(FRAMEWORKS.map(|(name, _)| name))

@@ -29,6 +29,7 @@ pub use self::finding::{
 pub use self::location::{Location, Owner};
 pub use self::outcome::{LiveProcess, LiveThread, Outcome};
 pub use self::owner::OwnCode;
+pub use self::resolve::Resolver;
 pub use self::stack::{Role, Stack};
 pub use self::story::{Act, Objects, Step, Story};
 pub use self::symbols::Symbols;

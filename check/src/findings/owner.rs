@@ -37,7 +37,7 @@ const RUNTIME_FUNCTIONS: &[&str] = &[
     "__gnu_cxx::",
     "execute_native_thread",
 ];
-const LIBRARY_FUNCTIONS: &[&str] = &["thrust::", "cub::", "cuda::", "boost::"];
+const LIBRARY_FUNCTIONS: &[&str] = &["thrust::", "cub::", "cuda::", "boost::", "lastcall::"];
 const INSTALLED_STARTS: &[&str] = &[
     "/usr/lib",
     "/usr/include/",

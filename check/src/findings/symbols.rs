@@ -16,6 +16,8 @@ use super::owner::OwnCode;
 #[derive(Default)]
 pub struct Symbols {
     images: HashMap<PathBuf, Image>,
+    /// What [`Self::locate`] has found, since most stacks share most of their frames.
+    places: HashMap<(Option<Vec<u8>>, u64), Vec<Location>>,
     own_code: OwnCode,
 }
 
@@ -38,7 +40,7 @@ struct Symbol {
 
 impl Symbols {
     pub fn new(own_code: OwnCode) -> Self {
-        Self { images: HashMap::new(), own_code }
+        Self { own_code, ..Self::default() }
     }
 
     /// Fills in whose code the place is.
@@ -48,6 +50,16 @@ impl Symbols {
 
     /// One location for each function that is inlined at this address, innermost first.
     pub fn locate(&mut self, image: Option<Vec<u8>>, offset: u64) -> Vec<Location> {
+        let key = (image, offset);
+        if let Some(found) = self.places.get(&key) {
+            return found.clone();
+        }
+        let found = self.look_up(key.0.clone(), offset);
+        self.places.insert(key, found.clone());
+        found
+    }
+
+    fn look_up(&mut self, image: Option<Vec<u8>>, offset: u64) -> Vec<Location> {
         let Some(path) = image.map(|path| PathBuf::from(OsString::from_vec(path))) else {
             return vec![Location { offset, owner: Owner::Library, ..Location::default() }];
         };

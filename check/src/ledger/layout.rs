@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use super::memory::Memory;
 use super::packed::Site;
 use super::table::{NoRoom, Table, Text, reserve};
 use super::terms::{Fault, Phase};
@@ -59,6 +60,7 @@ pub struct Ledger {
     pub texts: Table<Text<512>, 65536>,
     pub events: Table<Event, EVENTS>,
     pub tallies: Table<Tally, { 1 << 18 }>,
+    pub memory: Memory,
 }
 
 /// A thread that has called a driver, or that one has started. The row passes to another thread when
@@ -237,5 +239,10 @@ impl Ledger {
             && self.texts.reserve_length()
             && self.events.reserve_length()
             && self.tallies.reserve_length()
+            && reserve(&self.memory.started)
+            && reserve(&self.memory.ended)
+            && self.memory.devices.reserve_length()
+            && self.memory.holders.reserve_length()
+            && self.memory.histories.reserve_length()
     }
 }

@@ -10,6 +10,7 @@
 
 mod layout;
 mod mapping;
+pub mod memory;
 mod packed;
 mod request;
 mod table;
@@ -22,4 +23,4 @@ pub use self::layout::{
 pub use self::mapping::Mapping;
 pub use self::packed::{Frame, PythonFrame, Site};
 pub use self::request::{SNAPSHOT_SIGNALS, is_snapshot_request, request_snapshot};
-pub use self::terms::{Fault, Happening, Phase, Rule, Wait};
+pub use self::terms::{Fault, Happening, Phase, Pool, Rule, Wait};

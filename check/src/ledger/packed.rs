@@ -43,6 +43,8 @@ impl Site {
     pub const NO_FUNCTION: u16 = u16::MAX - 1;
     /// For a call of libc's `dlclose`.
     pub const DLCLOSE: u16 = u16::MAX - 2;
+    /// For whatever PyTorch's backward pass allocates. It has no stack.
+    pub const BACKWARD_PASS: u16 = u16::MAX - 3;
 
     pub fn store(site: Option<Self>, cell: &AtomicU64) {
         cell.store(site.map_or(0, Self::pack), Relaxed);

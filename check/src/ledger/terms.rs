@@ -91,6 +91,21 @@ terms! {
     }
 }
 
+terms! {
+    /// What hands out memory.
+    Pool {
+        Driver,
+        PyTorch,
+        CuPy,
+        /// The cache of lastcall's own handles, which hands out only whole blocks of the driver's.
+        Handles,
+    }
+}
+
+impl Pool {
+    pub const COUNT: usize = 4;
+}
+
 /// What a user allows or suppresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {

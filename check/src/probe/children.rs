@@ -53,7 +53,7 @@ pub fn prepare(mode: &Mode) {
             path = OsStr::from_bytes(image.path.to_bytes()).into();
         }
     });
-    let fresh_mode = matches!(mode, Mode::Check { .. }).then(|| mode.encode());
+    let fresh_mode = (!matches!(mode, Mode::Run { .. })).then(|| mode.encode());
     PROBE.get_or_init(|| Probe { path, fresh_mode });
 }
 

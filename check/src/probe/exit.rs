@@ -8,6 +8,7 @@ use lastcall_protect::inject::{AnyHook, Hook, hooks};
 use lastcall_protect::vendor::Vendor;
 
 use super::drain;
+use super::memory;
 use super::model::{Thread, libraries};
 use super::record::python;
 use super::record::stack::own_image;
@@ -33,6 +34,19 @@ pub struct Runner;
 
 /// The observer of `lastcall check`.
 pub struct Watcher;
+
+/// The observer of `lastcall memory`.
+pub struct Counter;
+
+impl Observer for Counter {
+    fn admits(&self, handler: &Handler) -> bool {
+        !is_own_guard(handler)
+    }
+
+    fn exit_begins(&self) {
+        memory::exit_begins();
+    }
+}
 
 impl Observer for Runner {
     fn admits(&self, handler: &Handler) -> bool {

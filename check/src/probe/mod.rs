@@ -6,7 +6,7 @@
 //! - `record` writes the ledger, and knows no API.
 //! - `model` is what an API is described with, and `api` has a folder for each.
 //! - `scan` finds the drivers, and `dispatch` hands the program's calls of them to one tool.
-//! - `watch` is the tool of `lastcall check`. `exit` tells it of each step of the exit.
+//! - `watch` is the tool of `lastcall check`, and `memory` of its namesake. `exit` tells them of each step of the exit.
 //!
 //! `lastcall run` needs none of them but `lastcall-protect`, unless `drain` is to wait for work.
 
@@ -15,6 +15,7 @@ mod children;
 mod dispatch;
 mod drain;
 mod exit;
+mod memory;
 pub mod model;
 mod record;
 mod scan;
@@ -30,6 +31,7 @@ use lastcall_protect::exit::Observer;
 use lastcall_protect::inject::{AnyHook, Redirects, loader};
 use lastcall_protect::install;
 
+pub use self::memory::note_cached;
 use self::record::file;
 use crate::mode::Mode;
 
@@ -62,6 +64,7 @@ pub fn start() {
         match *mode {
             Mode::Run { deadline } => start_run(deadline),
             Mode::Check { ref folder } => start_check(folder),
+            Mode::Memory { ref folder } => start_memory(folder),
         }
     };
     if let Err(why) = outcome {
@@ -98,6 +101,16 @@ unsafe fn start_check(folder: &Path) -> Outcome {
     unsafe { start_tool(watch::call, &exit::Watcher, &watch::HOOKS)? };
     watch::start();
     Ok(())
+}
+
+/// # Safety
+///
+/// As for [`start_run`].
+unsafe fn start_memory(folder: &Path) -> Outcome {
+    file::use_folder(folder);
+    memory::prepare();
+    // SAFETY: the caller vouches for the process.
+    unsafe { start_tool(memory::call, &exit::Counter, &memory::HOOKS) }
 }
 
 /// Hands the program's driver calls to `tool`, and the steps of its exit to `observer`.

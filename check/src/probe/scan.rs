@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use lastcall_protect::inject::{Image, Redirects};
 
@@ -21,6 +21,13 @@ const GRAPHICS_DRIVER_EXPORTS: [&str; 3] =
 static KNOWN: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 /// How many images the process had ever loaded by then.
 static LOADS: AtomicU64 = AtomicU64::new(0);
+
+static ON_EACH_IMAGE: OnceLock<fn(&Image<'_>, &mut Redirects)> = OnceLock::new();
+
+/// Has `function` shown each library before anything binds to it. It may see one more than once.
+pub fn on_each_image(function: fn(&Image<'_>, &mut Redirects)) {
+    ON_EACH_IMAGE.get_or_init(|| function);
+}
 
 /// Tells an image from another that is later loaded at the same address.
 fn identity(image: &Image<'_>) -> u64 {
@@ -53,6 +60,7 @@ pub fn scan(redirects: &mut Redirects) -> io::Result<()> {
             old -= 1;
             return;
         }
+        ON_EACH_IMAGE.get().inspect(|function| function(image, redirects));
         let is_new = known.as_ref().is_some_and(|known| !known.contains(&identity(image)));
         if let Err(error) = adopt(image, calling.filter(|_| is_new), redirects) {
             let message = format!("{:?} cannot be changed: {error}", image.path);

@@ -1,13 +1,11 @@
 //! Writes findings as JSON, in schema 1. Fields are only ever added to it.
 
-use std::os::unix::process::ExitStatusExt;
-
 use serde_json::{Value, json};
 
+use super::values::{self, frame, process};
 use super::wording::{Report, cure, leak_name, message, role_name};
 use crate::findings::{
-    Finding, Findings, GpuLibrary, LastCalls, Location, Process, Stack, Standstill, Thread,
-    ThreadGroup,
+    Finding, Findings, GpuLibrary, LastCalls, Stack, Standstill, Thread, ThreadGroup,
 };
 use crate::ledger::{Phase, Wait};
 
@@ -22,7 +20,7 @@ pub fn write(report: &Report<'_>) -> String {
         "calls": findings.calls,
         "suppressed": findings.suppressed(),
         "unused_suppressions": findings.unused_suppressions,
-        "status": status.map(|status| json!({ "code": status.code(), "signal": status.signal() })),
+        "status": status.map(values::status),
     });
     format!("{document:#}\n")
 }
@@ -35,7 +33,6 @@ fn finding(findings: &Findings, finding: &Finding) -> Value {
     });
     let last_calls =
         |it: &LastCalls| json!({ "thread": it.thread, "calls": it.calls, "inside": it.is_inside });
-    let process = |it: &Process| json!({ "id": it.id, "arguments": it.arguments, "rank": it.rank });
     let moment = finding.cause.moment();
     let phase = moment.map(|moment| match moment.phase {
         Phase::Running => "running",
@@ -106,10 +103,4 @@ fn stack(stack: &Stack) -> Value {
         "destructor_of": stack.variable.as_ref().map(frame),
         "test": stack.test,
     })
-}
-
-fn frame(frame: &Location) -> Value {
-    let Location { function, file, line, library, offset, .. } = frame;
-    let offset = (library.is_some() || file.is_none()).then(|| format!("{offset:#x}"));
-    json!({ "function": function, "file": file, "line": line, "library": library, "offset": offset })
 }

@@ -4,9 +4,12 @@ mod ctest;
 mod html;
 mod json;
 mod junit;
+pub mod memory;
+mod page;
 mod sarif;
 mod suppressions;
 mod text;
+mod values;
 pub mod wording;
 
 use self::wording::Report;

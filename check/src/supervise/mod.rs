@@ -6,4 +6,6 @@ mod snapshots;
 mod supervisor;
 pub mod witness;
 
+pub use self::processes::parent_of;
+pub use self::signals::end_by;
 pub use self::supervisor::{Run, Supervisor};

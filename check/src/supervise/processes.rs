@@ -39,6 +39,10 @@ fn parents() -> Vec<(u32, u32)> {
         .collect()
 }
 
+pub fn parent_of(process: u32) -> Option<u32> {
+    Status::read(format!("/proc/{process}").as_ref())?.field("PPid").parse().ok()
+}
+
 pub fn children() -> impl Iterator<Item = u32> {
     parents().into_iter().filter(|&(_, parent)| parent == std::process::id()).map(|(id, _)| id)
 }

@@ -91,3 +91,13 @@ pub fn stop_by(signal: c_int) {
     send(std::process::id(), signal);
     SignalSet::only(signal).apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
 }
+
+/// Ends this process as `signal` has ended the program, but leaves no core file of its own.
+pub fn end_by(signal: c_int) {
+    // SAFETY: neither call takes a pointer.
+    unsafe {
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        libc::signal(signal, libc::SIG_DFL);
+    }
+    stop_by(signal);
+}

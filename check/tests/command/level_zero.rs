@@ -127,6 +127,7 @@ pub fn trials() -> Vec<Trial> {
         let test = move |setup: &Setup| setup.check(&["--failed-calls"], scenario).assert_clean();
         add(new, &format!("no_finding_when_it_{scenario}"), Box::new(test));
     }
+    add!(new => memory_is_counted);
     add!(new => every_kind_of_object_can_leak, kernel_ends_with_its_module, hang_is_found);
     for loader in [old, new] {
         add!(loader => late_release_is_named_and_cured, busy_workers_are_named_and_cured);
@@ -216,4 +217,11 @@ fn with_deadline(setup: &Setup, scenario: &str) -> Finished {
     let mut command = setup.adjust(lastcall(&Driver::named("no-driver")));
     command.env("ZE_ENABLE_TRACING_LAYER", "1");
     protect_with(command, &["--deadline", "5"], &[&*program(), scenario])
+}
+
+fn memory_is_counted(setup: &Setup) {
+    let lastcall = setup.adjust(lastcall(&Driver::named("no-driver")));
+    let counted = crate::memory::count_with(lastcall, &[&*program(), "holds_memory"]);
+    assert_eq!(counted.in_use("held"), [7 << 20, 8 << 20], "{counted}");
+    assert_eq!(counted.in_use("peak"), [17 << 20, 8 << 20], "{counted}");
 }

@@ -9,6 +9,7 @@ mod inside;
 mod interface;
 mod level_zero;
 mod measures;
+mod memory;
 mod programs;
 mod protect;
 mod rules;
@@ -36,6 +37,7 @@ fn main() {
         inside::trials,
         interface::trials,
         level_zero::trials,
+        memory::trials,
         programs::trials,
         doctor::trials,
     ];

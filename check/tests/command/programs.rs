@@ -36,7 +36,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// The one that the corpus installs, or else the system's.
-fn python() -> String {
+pub fn python() -> String {
     let own = cache().join("corpus/python/bin/python3");
     if own.exists() { own.display().to_string() } else { "python3".into() }
 }

@@ -1,4 +1,4 @@
-//! Rust programs that call `protect`. This test binary becomes one if a variable names it.
+//! Rust programs for `protect` and `memory`. This test binary becomes one if a variable names it.
 
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
@@ -9,7 +9,7 @@ use testkit::Driver;
 
 use crate::harness::Way;
 
-const VARIABLE: &str = "LASTCALL_TEST_PROGRAM";
+pub const VARIABLE: &str = "LASTCALL_TEST_PROGRAM";
 
 /// `name` is `cudarc` or `handles`, with `protected-` before it for the call of `protect`.
 pub fn command(driver: &Driver, name: &str) -> Command {
@@ -21,6 +21,10 @@ pub fn command(driver: &Driver, name: &str) -> Command {
 /// Returns whether a program has run.
 pub fn run_if_asked() -> bool {
     let Ok(name) = env::var(VARIABLE) else { return false };
+    if name == "hoard" {
+        hoard().unwrap();
+        return true;
+    }
     if name.starts_with("protected-") {
         lastcall::protect().unwrap();
     }
@@ -57,4 +61,24 @@ fn handles_round() {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap();
     let _ = CONTEXT.new_queue().and_then(|queue| queue.finish());
+}
+
+/// Each buffer that is kept comes from the cache, into which a temporary has just put it.
+fn hoard() -> lastcall::Result<()> {
+    #[inline(never)]
+    fn keep(queue: &lastcall::Queue, kept: &mut Vec<lastcall::Buffer<u8>>) -> lastcall::Result<()> {
+        kept.push(queue.alloc_zeroed(64 << 10)?);
+        Ok(())
+    }
+    let context = lastcall::Runtime::new().default_device()?.open()?;
+    let queue = context.new_queue()?;
+    queue.alloc_zeroed::<u8>(1 << 20)?;
+    let mut kept = Vec::new();
+    for _ in 0..100 {
+        queue.alloc_zeroed::<u8>(64 << 10)?;
+        keep(&queue, &mut kept)?;
+        queue.finish()?;
+        thread::sleep(std::time::Duration::from_millis(2));
+    }
+    Ok(())
 }

@@ -124,6 +124,19 @@ int main(int argc, char **argv) {
     if (IS(exits_with_queued_work)) return submit(), 0;
     if (IS(exits_with_appended_work)) return fill(memory);
     if (IS(exits_after_unawaited_work)) return submit(), fill(memory), usleep(400000);
+    if (IS(holds_memory)) {
+        const ze_host_mem_alloc_desc_t ON_HOST = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+        ze_image_desc_t image = {ZE_STRUCTURE_TYPE_IMAGE_DESC, .type = ZE_IMAGE_TYPE_2D, .width = 1024, .height = 1024, .depth = 1};
+        image.format = (ze_image_format_t){ZE_IMAGE_FORMAT_LAYOUT_32, ZE_IMAGE_FORMAT_TYPE_FLOAT};
+        ze_context_handle_t brief;
+        MUST(zeContextCreate(driver, &(ze_context_desc_t){ZE_STRUCTURE_TYPE_CONTEXT_DESC}, &brief));
+        MUST(zeMemAllocDevice(brief, &ON_DEVICE, 16 * BYTES, 64, device, &other));
+        MUST(zeContextDestroy(brief));
+        MUST(allocate(&other) || zeMemFree(context, other));
+        MUST(zeMemAllocShared(context, &ON_DEVICE, &ON_HOST, 2 * BYTES, 64, device, &other));
+        MUST(zeImageCreate(context, device, &image, &(ze_image_handle_t){0}));
+        return zeMemAllocHost(context, &ON_HOST, 8 * BYTES, 64, &other);
+    }
     if (IS(leaks_everything)) {
         ze_event_pool_handle_t pool;
         build(memory);

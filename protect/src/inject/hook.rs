@@ -62,7 +62,7 @@ impl dyn AnyHook + '_ {
     ///
     /// That is libc's definition, unless a sanitizer or the like comes first, which has looked up
     /// libc's already and would bypass a hook there.
-    pub(crate) fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
+    pub fn install(&self, redirects: &mut Redirects) -> io::Result<()> {
         let (name, stand_in, original) = self.parts();
         let installed = Image::find(|image| {
             let symbols = image.symbols()?;

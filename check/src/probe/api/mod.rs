@@ -7,6 +7,7 @@
 //! | `widths.txt` | every function of the headers. The test `headers` writes it, and checks the rows |
 //! | `work.rs` | where work can be in flight, and how to wait for it |
 //! | `objects.rs` | what the rows cannot say of objects |
+//! | `memory.rs` | how much memory each call takes or gives back |
 //! | `mod.rs` | the [`Model`], which joins them |
 
 pub mod cuda;

@@ -8,6 +8,7 @@ use super::api::Api;
 use super::call::{Call, Note};
 use super::callback;
 use super::kind::Kind;
+use super::memory::Allocator;
 use super::objects::{Dead, Witness};
 use super::signature::{Name, Signature};
 use super::thread::Thread;
@@ -39,6 +40,11 @@ pub trait Model: Sync {
     /// Follows a successful lookup, and puts a thunk in place of the function found.
     fn wrap_lookup(&self, _call: &Call<'_>, result: usize) -> usize {
         result
+    }
+
+    /// What `lastcall memory` needs, if the API has any memory.
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        None
     }
 
     // Work in flight. This part needs no ledger, since `lastcall run --deadline` uses it too.

@@ -12,6 +12,7 @@ mod interface;
 pub mod kernel_arguments;
 mod kind;
 pub mod libraries;
+pub mod memory;
 pub mod objects;
 mod own_call;
 mod poll;

@@ -14,6 +14,7 @@ mod texts;
 mod timeline;
 mod unwind;
 
+pub use self::fingerprint::QuickMap;
 pub use self::mapped::is_mapped;
 pub use self::recorder::{Recorder, Subject};
-pub use self::unwind::{is_in_signal_handler, prepare_unwinder};
+pub use self::unwind::{is_called_from, is_in_signal_handler, prepare_unwinder};

@@ -107,6 +107,13 @@ impl Recorder {
         }
     }
 
+    /// The same without the native stack, which is quicker, if the thread's origin says anything.
+    #[inline]
+    pub fn site_by_origin(&self) -> Option<Site> {
+        let origin = self.origins.capture(self.ledger, &self.texts);
+        (origin != 0).then_some(Site { function: Site::NO_FUNCTION, stack: 0, origin })
+    }
+
     /// A free row for the current thread.
     pub fn take_thread_row(&self) -> &'static ThreadRow {
         static UNRECORDED: ThreadRow = ThreadRow {

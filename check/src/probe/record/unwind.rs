@@ -1,6 +1,7 @@
 //! Walks the current thread's stack, without allocating.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::{mem, ptr};
 
 use super::frame::{FRAME_POINTER, Registers, return_place, unsigned};
@@ -35,6 +36,11 @@ pub fn prepare_unwinder() {
 /// Whether a signal handler is among the current thread's innermost frames.
 pub fn is_in_signal_handler() -> bool {
     !Trace::take(|frame| frame.interrupted).returns().is_empty()
+}
+
+/// Whether any of the current thread's frames is in `code`.
+pub fn is_called_from(code: &Range<usize>) -> bool {
+    !Trace::take(|frame| code.contains(&frame.address)).returns().is_empty()
 }
 
 /// A return address, and the place on the stack that holds it.

@@ -2,6 +2,7 @@
 
 mod pictures;
 
+use super::page;
 use super::wording::{
     Report, escape, finding_lines, main_frame, places, short_frame_text, source_line, story_title,
     summary,
@@ -22,12 +23,7 @@ const OBJECTS_LEGEND: &[(&str, &str)] =
     &[("released", "released during exit"), ("leaked", "never released")];
 
 pub fn write(report: &Report<'_>) -> String {
-    let mut page = format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>lastcall check</title>\n<style>\n{}</style>\n<h1>lastcall check</h1>\n",
-        include_str!("page.css")
-    );
+    let mut page = page::opening("lastcall check");
     // The verdict ends the text, and opens the page.
     let mut notes = summary(report);
     page.extend(

@@ -15,7 +15,7 @@ pub use self::frames::short_frame_text;
 pub use self::message::{
     kind_text, leak_name, main_frame, message, outcome_text, places, role_name, rule_meaning,
 };
-pub use self::plain::{count, escape, printable};
+pub use self::plain::{count, escape, printable, size};
 pub use self::source::source_line;
 pub use self::story::{call_text, step_text, step_time, story_title};
 pub use self::summary::{Report, summary};

@@ -2,6 +2,7 @@
 
 pub mod driver;
 pub mod kinds;
+mod memory;
 mod objects;
 mod rows;
 mod work;
@@ -13,6 +14,7 @@ use std::time::Instant;
 use lastcall_protect::inject::Image;
 
 use self::kinds::API;
+use crate::probe::model::memory::Allocator;
 use crate::probe::model::objects::{Dead, Witness};
 use crate::probe::model::{
     Api, Call, Front, Model, Name, Note, Signature, Thread, Unfinished, functions,
@@ -50,6 +52,10 @@ impl Model for Cuda {
             unsafe { (call.arg("function") as *mut usize).write_unaligned(thunk) };
         }
         result
+    }
+
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        Some(self)
     }
 
     fn follow_work(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {

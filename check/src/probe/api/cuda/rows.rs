@@ -85,6 +85,8 @@ static ROWS: &[Row] = rows! {
     cuMemAllocHost | cuMemHostAlloc(address: Out, size: Bytes) => Create(&HOST_MEMORY);
     cuMemFreeHost(address: Handle(&HOST_MEMORY)) => Release(&HOST_MEMORY);
     cuArrayCreate | cuArray3DCreate(array: Out, description) => Create(&ARRAY);
+    cuMemHostRegister(address, size);
+    cuMipmappedArrayCreate(array, description, levels);
     cuArrayDestroy(array: Handle(&ARRAY)) => Release(&ARRAY);
 
     cuGraphCreate | cuGraphClone(graph: Out) => Create(&GRAPH);
@@ -130,14 +132,16 @@ static ROWS: &[Row] = rows! {
     cuLibraryGetModule | cuFuncGetModule() => CreateUntracked(&[&MODULE]);
     cuModuleEnumerateFunctions | cuLibraryEnumerateKernels() => CreateUntracked(&[&FUNCTION, &KERNEL]);
     cuEventCreateFromEGLSync() => CreateUntracked(&[&EVENT]);
-    cuMemMap | cuMemPoolImportPointer | cuExternalMemoryGetMappedBuffer | cuGraphAddMemAllocNode
+    cuMemMap(address, size, offset, allocation) => CreateUntracked(&[&MEMORY]);
+    cuMemPoolImportPointer | cuExternalMemoryGetMappedBuffer | cuGraphAddMemAllocNode
         | cuGraphAddNode | cuGraphicsResourceGetMappedPointer | cuGLMapBufferObject
         | cuGLMapBufferObjectAsync() => CreateUntracked(&[&MEMORY]);
     cuArrayGetPlane | cuMipmappedArrayGetLevel
         | cuGraphicsSubResourceGetMappedArray() => CreateUntracked(&[&ARRAY]);
     cuKernelGetLibrary() => CreateUntracked(&[&LIBRARY]);
 
-    cuMemHostUnregister | cuMemUnmap | cuMemPoolDestroy | cuMemPoolTrimTo | cuDeviceGraphMemTrim
+    cuMemUnmap(address, size) => ReleaseUntracked;
+    cuMemHostUnregister | cuMemPoolDestroy | cuMemPoolTrimTo | cuDeviceGraphMemTrim
         | cuMulticastUnbind | cuMipmappedArrayDestroy | cuLinkDestroy | cuGraphReleaseUserObject
         | cuUserObjectRelease | cuGreenCtxDestroy | cuTexRefDestroy | cuDestroyExternalMemory
         | cuDestroyExternalSemaphore | cuGraphicsUnregisterResource | cuGraphicsUnmapResources

@@ -1,6 +1,7 @@
 //! Level Zero's core API, and so SYCL on Intel's GPUs.
 
 pub mod kinds;
+mod memory;
 mod objects;
 mod rows;
 mod work;
@@ -9,6 +10,7 @@ use std::time::Instant;
 
 use lastcall_protect::inject::Image;
 
+use crate::probe::model::memory::Allocator;
 use crate::probe::model::objects::{Dead, Witness};
 use crate::probe::model::{Api, Call, Front, Model, Name, Note, Signature, Unfinished};
 
@@ -26,6 +28,10 @@ impl Model for LevelZero {
 
     fn describe(&self, name: Name) -> Signature {
         rows::describe(name)
+    }
+
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        Some(self)
     }
 
     fn follow_work(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {

@@ -2,6 +2,7 @@
 
 mod events;
 pub mod kinds;
+mod memory;
 mod objects;
 mod rows;
 mod work;
@@ -12,6 +13,7 @@ use lastcall_protect::inject::Image;
 
 use self::kinds::{API, EVENT};
 use self::rows::EVENT_OUT;
+use crate::probe::model::memory::Allocator;
 use crate::probe::model::objects::{Dead, Witness};
 use crate::probe::model::{
     Api, Arg, Call, Effect, Front, Kind, Model, Name, Note, Signature, Thread, Unfinished, When,
@@ -44,6 +46,10 @@ impl Model for OpenCl {
             .and_then(|name| API.widths.find(name))
             .and_then(wrap)
             .unwrap_or(result)
+    }
+
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        Some(self)
     }
 
     fn follow_work(&self, call: &mut Call<'_>, note: Option<Note>) -> usize {

@@ -149,7 +149,12 @@ pub struct Frame {
 impl Hash for Frame {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.code, self.file, self.name, self.instruction).hash(state);
+        // The products do not wait for each other, as the steps of a hasher do.
+        let words = [self.code, self.file, self.name].map(|word| word as u64);
+        let factors = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f, 0x1656_67b1_9e37_79f9];
+        let products =
+            words.into_iter().zip(factors).map(|(word, factor)| word.wrapping_mul(factor));
+        state.write_u64(products.fold(self.instruction as u64, u64::wrapping_add));
     }
 }
 

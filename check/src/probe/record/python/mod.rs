@@ -5,6 +5,7 @@ mod ending;
 mod frames;
 mod threads;
 
+pub use self::abi::{Object, Python};
 pub use self::ending::{
     frames_at_death, is_ending, is_ending_thread, note_thread_is_ended, on_end, watch, with_frames,
 };
