@@ -20,7 +20,9 @@ pub fn all() -> Vec<Case> {
         shutdown_leaves_mapped_memory_alone,
         unified_memory_is_refused_past_the_devices,
     ];
-    all.push(case!(memory_with_a_forgotten_mapping_is_not_reused).on(&["pocl"]));
+    // The guard would wait for the forgotten passes until its deadline.
+    let forgetful = case!(memory_with_a_forgotten_mapping_is_not_reused);
+    all.push(forgetful.on(&["pocl"]).env("LASTCALL_EXIT", "off"));
     all.push(case!(part_is_mapped_apart_from_its_sibling).opencl());
     #[cfg(unix)]
     all.push(case!(forked_child_unmaps_nothing).on(&["pocl"]));
@@ -188,7 +190,6 @@ fn memory_with_a_forgotten_mapping_is_not_reused() {
     });
     drop(whole);
     assert_eq!(rig.context.cached_bytes().unwrap(), 0);
-    // The forgotten passes would hold up an exit that still found their nodes.
     let runtime = rig.runtime.clone();
     drop(rig);
     assert!(runtime.collect());
