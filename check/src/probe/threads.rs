@@ -83,18 +83,17 @@ unsafe extern "C" fn create_from(
     argument: *mut c_void,
     caller: usize,
 ) -> c_int {
-    type Job = (&'static Api, bool, Start, *mut c_void);
+    type Job = (&'static Api, u32, bool, Start, *mut c_void);
     unsafe extern "C-unwind" fn run(boxed: *mut c_void) -> *mut c_void {
         // SAFETY: the box was made below for this thread.
-        let (api, is_vendors, start, argument) = *unsafe { Box::<Job>::from_raw(boxed.cast()) };
+        let (api, name, is_vendors, start, argument) =
+            *unsafe { Box::<Job>::from_raw(boxed.cast()) };
         Thread::with(|thread| {
             thread.started_by.set(Some(api));
             thread.is_vendors.set(is_vendors);
             // Such a thread often blocks every signal, and so could not say this in a hang.
             if let Some(recorder) = Recorder::existing() {
-                row(recorder, thread)
-                    .started_by
-                    .store(recorder.texts.row(api.name.bytes()), Relaxed);
+                row(recorder, thread).started_by.store(name, Relaxed);
             }
         });
         // SAFETY: the driver asked for this call on a new thread.
@@ -105,8 +104,9 @@ unsafe extern "C" fn create_from(
         // SAFETY: this is the caller's own call.
         return unsafe { CREATE.original()(id, attributes, start, argument) };
     };
+    let name = Recorder::existing().map_or(0, |recorder| recorder.texts.row(api.name.bytes()));
     let is_vendors = libraries::vendor_of(caller).is_some();
-    let boxed = Box::<Job>::into_raw(Box::new((api, is_vendors, start, argument)));
+    let boxed = Box::<Job>::into_raw(Box::new((api, name, is_vendors, start, argument)));
     // SAFETY: the thread runs the caller's function. If none is started, the box is still ours.
     unsafe {
         let error = CREATE.original()(id, attributes, run, boxed.cast());

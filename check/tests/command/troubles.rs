@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
             crash_without_a_driver_call_has_its_stack,
             crash_while_python_ends_has_its_phase_and_thread,
             signal_is_a_crash_only_if_the_child_dies_of_it,
+            sanitizer_still_tells_of_a_crash,
             helper_that_aborts_on_purpose_is_no_finding,
             late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures,
             crash_that_the_exit_outruns_is_reported_and_kills_nothing,
@@ -137,6 +138,8 @@ fn crash_without_a_driver_call_has_its_stack(driver: &Driver) {
         "on the main thread",
     ]);
     assert!(has_frame(check(driver, &[], "calls_null").only("crash"), "crashed", "calls_null"));
+    check(driver, &[], "overflows_its_stack")
+        .assert_opens_with(&["killed by SIGABRT", "at overflows_its_stack"]);
 }
 
 fn crash_while_python_ends_has_its_phase_and_thread(driver: &Driver) {
@@ -162,6 +165,15 @@ fn signal_is_a_crash_only_if_the_child_dies_of_it(driver: &Driver) {
     for case in ["skips_exit_in_the_handler", "raises_again_in_the_handler"] {
         in_child(case).assert_opens_with(&["killed by SIGSEGV", "at fault ("]);
     }
+}
+
+fn sanitizer_still_tells_of_a_crash(driver: &Driver) {
+    let options = ["-std=c++17", "-fsanitize=thread", "-ldl"];
+    let program = compile("c++", "troubles.cpp", "troubles-tsan", &options);
+    // It needs the layout of addresses that older kernels have.
+    let words = ["setarch", "-R", &program, "crashes_in_a_destructor"];
+    let checked = check_with(lastcall(driver), &[], &words);
+    assert!(checked.finished.stderr.contains("SUMMARY: ThreadSanitizer: SEGV"), "{checked}");
 }
 
 /// As a death test's child does.

@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <map>
@@ -79,6 +81,20 @@ CASE(crashes_in_a_destructor) { cache.is_faulty = true; }
 CASE(calls_null) {
     void (*volatile nothing)() = nullptr;
     nothing();
+}
+
+// As Rust's runtime does, it has a small stack for the handler, which aborts.
+CASE(overflows_its_stack) {
+    const size_t page = sysconf(_SC_PAGESIZE), size = 2 * getauxval(AT_MINSIGSTKSZ) + 8192;
+    char *guard = (char *)mmap(nullptr, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stack_t small = {guard + page, 0, size};
+    MUST(mprotect(guard, page, PROT_NONE) | sigaltstack(&small, nullptr));
+    struct sigaction action = {};
+    action.sa_handler = [](int) { abort(); };
+    action.sa_flags = SA_ONSTACK;
+    sigaction(SIGSEGV, &action, nullptr);
+    static void (*volatile again)() = [] { again(), again(); };
+    again();
 }
 
 static sigjmp_buf recovery;

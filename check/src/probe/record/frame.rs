@@ -1,8 +1,8 @@
 //! What a stack frame and an interrupted system call look like on each architecture.
 
 pub use self::arch::{
-    FRAME_POINTER, fault_address, interrupted_futex, next_instruction, return_place, undo_call,
-    unsigned,
+    FRAME_POINTER, call_on_stack, fault_address, interrupted_futex, next_instruction, return_place,
+    undo_call, unsigned,
 };
 
 /// Two registers of a frame, while it is in a call.
@@ -18,6 +18,33 @@ mod arch {
 
     /// DWARF's number for `rbp`.
     pub const FRAME_POINTER: i32 = 6;
+
+    /// Calls `function` with the stack pointer at `top`. The unwinder finds its way back from there.
+    ///
+    /// # Safety
+    ///
+    /// `top` must be the aligned end of memory that nothing else uses.
+    #[unsafe(naked)]
+    pub unsafe extern "C" fn call_on_stack(
+        argument: usize,
+        function: extern "C" fn(usize),
+        top: usize,
+    ) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "push rbp",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset rbp, -16",
+            "mov rbp, rsp",
+            ".cfi_def_cfa_register rbp",
+            "mov rsp, rdx",
+            "call rsi",
+            "leave",
+            ".cfi_def_cfa rsp, 8",
+            "ret",
+            ".cfi_endproc",
+        )
+    }
 
     /// Where the address lies at which `_callee` returns to `caller`.
     pub fn return_place(caller: Registers, _callee: Registers) -> Option<usize> {
@@ -73,6 +100,34 @@ mod arch {
 
     /// DWARF's number for `x29`.
     pub const FRAME_POINTER: i32 = 29;
+
+    /// As on x86-64.
+    ///
+    /// # Safety
+    ///
+    /// `top` must be the aligned end of memory that nothing else uses.
+    #[unsafe(naked)]
+    pub unsafe extern "C" fn call_on_stack(
+        argument: usize,
+        function: extern "C" fn(usize),
+        top: usize,
+    ) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x29, x30, [sp, #-16]!",
+            "mov x29, sp",
+            ".cfi_def_cfa x29, 16",
+            ".cfi_offset x29, -16",
+            ".cfi_offset x30, -8",
+            "mov sp, x2",
+            "blr x1",
+            "mov sp, x29",
+            "ldp x29, x30, [sp], #16",
+            ".cfi_def_cfa sp, 0",
+            "ret",
+            ".cfi_endproc",
+        )
+    }
 
     /// Where the address lies at which `callee` returns to `caller`. A callee saves it anywhere in
     /// its frame, so the place is known only if its frame pointer shows it.

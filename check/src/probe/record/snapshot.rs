@@ -8,10 +8,28 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use lastcall_protect::inject::thread_id;
+use memmap2::MmapMut;
 
 use super::mapped::is_mapped;
 use super::{frame, origin, process, python, stack};
 use crate::ledger::{Ledger, SNAPSHOT_SIGNALS, Snapshot, Wait, request_snapshot};
+
+/// Runs `work` on a stack of its own, unless there is no memory for one. A signal handler may have
+/// only a few KiB, as Rust's and Python's have after a stack overflow.
+pub fn on_own_stack(mut work: impl FnMut()) {
+    const BYTES: usize = 512 << 10;
+    extern "C" fn run(work: usize) {
+        // SAFETY: this is the address that was taken below.
+        unsafe { (*(work as *mut &mut dyn FnMut()))() };
+    }
+    let mut work: &mut dyn FnMut() = &mut work;
+    if let Ok(mut stack) = MmapMut::map_anon(BYTES) {
+        // SAFETY: the mapping is new, and outlasts the call.
+        unsafe {
+            frame::call_on_stack(&raw mut work as usize, run, stack.as_mut_ptr() as usize + BYTES)
+        };
+    }
+}
 
 /// Adds a snapshot of the current thread, and gives its row too.
 pub fn begin(ledger: &Ledger) -> Option<(u32, &Snapshot)> {

@@ -49,15 +49,24 @@ pub fn is_watched(signal: c_int) -> bool {
 }
 
 /// Puts the probe's handler in front, also of one that was installed by a function with no hook.
+///
+/// A handler that is there before any constructor has run is a sanitizer's, and is left alone. To set
+/// it again would be to set it through the sanitizer's own `sigaction`, as a handler of the program's.
 pub fn install_handlers() {
-    INSTALLED.store(true, Relaxed);
-    for signal in SNAPSHOT_SIGNALS {
+    static ARE_SANITIZERS: [AtomicBool; SNAPSHOT_SIGNALS.len()] =
+        [const { AtomicBool::new(false) }; _];
+    let is_first = !INSTALLED.swap(true, Relaxed);
+    for (signal, is_sanitizers) in SNAPSHOT_SIGNALS.into_iter().zip(&ARE_SANITIZERS) {
         // SAFETY: the structure is plain data. This reads the action as the program sees it, and sets
         // the same by way of `change_action`.
         unsafe {
-            let mut action = mem::zeroed();
+            let mut action: sigaction = mem::zeroed();
             libc::sigaction(signal, ptr::null(), &mut action);
-            libc::sigaction(signal, &action, ptr::null_mut());
+            if is_first && action.sa_sigaction != SIG_DFL {
+                is_sanitizers.store(true, Relaxed);
+            } else if !is_sanitizers.load(Relaxed) {
+                libc::sigaction(signal, &action, ptr::null_mut());
+            }
         }
     }
 }
@@ -103,7 +112,9 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     // signal on may give null.
     unsafe {
         if info.as_ref().is_some_and(is_snapshot_request) {
-            answer(context.cast());
+            IS_ANSWERING.set(true);
+            snapshot::on_own_stack(|| answer(context.cast()));
+            stop_for_good();
         }
     }
     let handler = match wanted.flags.load(Relaxed) & libc::SA_RESETHAND {
@@ -111,13 +122,15 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         _ => wanted.handler.swap(SIG_DFL, Relaxed),
     };
     if handler == SIG_DFL || signal == libc::SIGABRT {
-        give_exit_its_time_back(context.cast());
+        snapshot::on_own_stack(|| give_exit_its_time_back(context.cast()));
     }
     if handler == SIG_DFL {
         wait_if_crashing();
         CRASHING.store(std::process::id(), Relaxed);
-        note_crash(signal, context.cast());
-        file::existing().inspect(|ledger| snapshot::ask_others_if_gpu_has_ended(ledger));
+        snapshot::on_own_stack(|| {
+            note_crash(signal, context.cast());
+            file::existing().inspect(|ledger| snapshot::ask_others_if_gpu_has_ended(ledger));
+        });
         // SAFETY: this is the kernel's `struct sigaction` for the default action, and no hook sees the
         // call. Both may be made in a handler.
         unsafe {
@@ -135,7 +148,7 @@ extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     let is_raised = || unsafe { info.as_ref().is_some_and(|it| it.si_pid() == libc::getpid()) };
     // `abort` goes on to end the process by itself. If this was none, a later exit clears the note.
     if signal == libc::SIGABRT && is_raised() {
-        note_crash(signal, context.cast());
+        snapshot::on_own_stack(|| note_crash(signal, context.cast()));
     }
 }
 
@@ -190,8 +203,12 @@ fn note_crash(signal: c_int, context: *mut libc::ucontext_t) {
 /// The process is ending without its exit handlers. That is a crash if a handler of one does it.
 pub fn note_early_exit() {
     wait_if_crashing();
-    if HANDLING.get() != 0 && is_in_signal_handler() {
-        note_crash(HANDLING.get(), ptr::null_mut());
+    let mut is_crash = false;
+    if HANDLING.get() != 0 {
+        snapshot::on_own_stack(|| is_crash = is_in_signal_handler());
+    }
+    if is_crash {
+        snapshot::on_own_stack(|| note_crash(HANDLING.get(), ptr::null_mut()));
     } else if let Some(ledger) =
         file::existing().filter(|it| it.pid.load(Relaxed) == std::process::id())
     {
@@ -200,14 +217,12 @@ pub fn note_early_exit() {
     }
 }
 
-/// Tells the command where this thread is. It never runs again: a call that the signal has cut short
-/// would wake the other threads before they have answered, and the command is about to kill them all.
+/// Writes down where this thread is, which must never run again.
 ///
 /// # Safety
 ///
 /// `context` must be what the kernel gave the current signal handler.
-unsafe fn answer(context: *mut libc::ucontext_t) -> ! {
-    IS_ANSWERING.set(true);
+unsafe fn answer(context: *mut libc::ucontext_t) {
     if let Ok(ledger) = file::get_or_create()
         && let Some((_, row)) = snapshot::begin(ledger)
     {
@@ -224,9 +239,10 @@ unsafe fn answer(context: *mut libc::ucontext_t) -> ! {
         }
         snapshot::finish(row);
     }
-    stop_for_good()
 }
 
+/// A call that the signal has cut short would wake the other threads before they have answered, and the
+/// process is about to be killed.
 fn stop_for_good() -> ! {
     // SAFETY: the set is plain data, and both calls may be made in a handler.
     unsafe {

@@ -191,7 +191,10 @@ pub fn message(finding: &Finding) -> String {
 fn headline_frame(stack: &Stack) -> Option<&Location> {
     let is_named = |frame: &&Location| frame.function.is_some() && frame.owner != Owner::Runtime;
     let mut named = stack.outer_frames().iter().chain(&stack.python).filter(is_named);
-    stack.user_frame().or_else(|| named.next().filter(|_| stack.variable.is_none()))
+    let typed = || {
+        stack.python.iter().find(|it| matches!(it.file.as_deref(), Some("<string>" | "<stdin>")))
+    };
+    stack.user_frame().or_else(typed).or_else(|| named.next().filter(|_| stack.variable.is_none()))
 }
 
 /// The line of the user's that best stands for a stack.
