@@ -15,6 +15,7 @@ mod children;
 mod dispatch;
 mod drain;
 mod exit;
+mod lock;
 mod memory;
 pub mod model;
 mod record;
@@ -123,6 +124,7 @@ unsafe fn start_tool(
     observer: &'static dyn Observer,
     own_hooks: &[&dyn AnyHook],
 ) -> Outcome {
+    lock::look_for_sanitizer();
     threads::watch_forks();
     let hooks = [&children::HOOKS, &dispatch::HOOKS[..], &threads::HOOKS, &exit::HOOKS, own_hooks];
     let mut redirects = Redirects::default();

@@ -23,7 +23,7 @@ pub fn trials() -> Vec<Trial> {
             crash_without_a_driver_call_has_its_stack,
             crash_while_python_ends_has_its_phase_and_thread,
             signal_is_a_crash_only_if_the_child_dies_of_it,
-            sanitizer_still_tells_of_a_crash,
+            thread_sanitizer_still_tells_of_a_crash,
             helper_that_aborts_on_purpose_is_no_finding,
             late_use_of_a_library_is_named_and_run_is_advised_only_where_it_cures,
             crash_that_the_exit_outruns_is_reported_and_kills_nothing,
@@ -39,6 +39,7 @@ pub fn trials() -> Vec<Trial> {
             callback_into_a_closed_plugin_is_named,
             released_context_does_not_live_on,
             queue_can_be_released_in_a_callback,
+            thread_sanitizer_sees_no_race_in_the_probe,
         ],
     ));
     trials
@@ -167,12 +168,10 @@ fn signal_is_a_crash_only_if_the_child_dies_of_it(driver: &Driver) {
     }
 }
 
-fn sanitizer_still_tells_of_a_crash(driver: &Driver) {
+fn thread_sanitizer_still_tells_of_a_crash(driver: &Driver) {
     let options = ["-std=c++17", "-fsanitize=thread", "-ldl"];
     let program = compile("c++", "troubles.cpp", "troubles-tsan", &options);
-    // It needs the layout of addresses that older kernels have.
-    let words = ["setarch", "-R", &program, "crashes_in_a_destructor"];
-    let checked = check_with(lastcall(driver), &[], &words);
+    let checked = check_with(lastcall(driver), &[], &[&*program, "crashes_in_a_destructor"]);
     assert!(checked.finished.stderr.contains("SUMMARY: ThreadSanitizer: SEGV"), "{checked}");
 }
 
@@ -283,4 +282,10 @@ fn released_context_does_not_live_on(driver: &Driver) {
 fn queue_can_be_released_in_a_callback(driver: &Driver) {
     check_with(lastcall(driver), &[], &[&*lifetimes(), "releases_the_queue_in_a_callback"])
         .assert_clean();
+}
+
+fn thread_sanitizer_sees_no_race_in_the_probe(driver: &Driver) {
+    let options = ["-fsanitize=thread", "-l:libOpenCL.so.1", "-ldl"];
+    let program = compile("c++", "lifetimes.cpp", "lifetimes-tsan", &options);
+    check_with(lastcall(driver), &[], &[&*program, "allocates_on_two_threads"]).assert_clean();
 }

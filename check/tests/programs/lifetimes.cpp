@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include <string>
+#include <thread>
 
 #include "must.h"
 
@@ -46,7 +47,14 @@ int main(int, char **argv) {
         puts(is_called_soon() ? "the context is gone" : "the context lives on");
         return 0;
     }
-    if (name == "releases_the_queue_in_a_callback") {
+    if (name == "allocates_on_two_threads") {
+        auto work = [] {
+            for (int round = 0; round < 50; round++) MUST(clReleaseMemObject(clCreateBuffer(context, 0, 64, nullptr, nullptr)));
+        };
+        std::thread first(work), second(work);
+        first.join(), second.join();
+        MUST(clReleaseCommandQueue(queue));
+    } else if (name == "releases_the_queue_in_a_callback") {
         cl_mem other = clCreateBuffer(context, 0, 64, nullptr, nullptr);
         MUST(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof value, &value, 0, nullptr, nullptr));
         MUST(clSetMemObjectDestructorCallback(other, [](cl_mem, void *) { MUST(clReleaseCommandQueue(queue)); }, nullptr));

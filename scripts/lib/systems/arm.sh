@@ -50,7 +50,7 @@ part_command() {
     local beyond_qemu=(protect_starts_nothing protect_says_that_the_system_forbids_it background_process_is_followed
         timeout_ends_every_descendant sanitizers_work_as_before valgrind_still_finds_its_errors
         deadlock_is_explained_without_ptrace hang_leads_with_the_ service_lives_through_every_signal
-        sanitizer_still_tells_of_a_crash signal_for_the_group_arrives_once command_pauses_with_the_program)
+        thread_sanitizer_s signal_for_the_group_arrives_once command_pauses_with_the_program)
     test_without "${beyond_qemu[*]}" -p lastcall-check --test command
     # qemu can deadlock in a child that one of several threads has forked.
     RUST_TEST_THREADS=1 test_without address_sanitizer_still_starts -p lastcall-check --test env

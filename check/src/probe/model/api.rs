@@ -1,14 +1,13 @@
 //! An API, and what has become of it in this process.
 
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
-
-use lastcall_protect::inject::lock;
 
 use super::objects::Objects;
 use super::widths::Widths;
+use crate::probe::lock::{Guard, lock};
 
 /// A family of driver calls. Each is a static in its own folder, known by its address.
 pub struct Api {
@@ -55,7 +54,7 @@ impl Api {
     }
 
     /// The program's objects. They are followed only if there is a ledger.
-    pub fn objects(&self) -> MutexGuard<'_, Objects> {
+    pub fn objects(&self) -> Guard<'_, Objects> {
         lock(&self.objects)
     }
 

@@ -6,12 +6,11 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_protect::inject::lock;
-
 use super::api::Api;
 use super::call::{Call, Note};
 use super::signature::When;
 use super::thread::{InCallback, Thread};
+use crate::probe::lock::lock;
 use crate::probe::record::is_mapped;
 
 static OWED: Mutex<Owed> = Mutex::new(Owed { once: BTreeMap::new(), kept: Vec::new() });

@@ -8,13 +8,12 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lastcall_protect::inject::lock;
-
 use super::fingerprint::{Fingerprint, QuickMap};
 use super::python::{self, Frames};
 use super::stack;
 use super::texts::Texts;
 use crate::ledger::{Ledger, PYTHON_FRAMES, PythonFrame};
+use crate::probe::lock::lock;
 
 /// pytest keeps the name of the running test there.
 pub const TEST_VARIABLE: &CStr = c"PYTEST_CURRENT_TEST";

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use lastcall_protect::inject::{lock, thread_id};
+use lastcall_protect::inject::thread_id;
 
 use super::fingerprint::QuickMap;
 use super::origin::Origins;
@@ -14,6 +14,7 @@ use super::texts::Texts;
 use super::timeline::Timeline;
 use super::{file, process};
 use crate::ledger::{Fault, Ledger, RECENT_CALLS, Rule, Site, Tally, ThreadRow};
+use crate::probe::lock::lock;
 use crate::probe::thunk::Caller;
 
 /// Null until it is first needed, and again in a forked child, whose parent's locks may be held.

@@ -10,11 +10,12 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::probe::thunk::Caller;
-use lastcall_protect::inject::{Image, lock};
+use lastcall_protect::inject::Image;
 
 use super::fingerprint::QuickMap;
 use super::unwind::{Mark, Return, Trace};
 use crate::ledger::{FRAMES, Frame, Ledger};
+use crate::probe::lock::lock;
 
 const MOST_SHORTCUTS: usize = 8192;
 

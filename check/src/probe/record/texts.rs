@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use lastcall_protect::inject::lock;
-
 use crate::ledger::Ledger;
+use crate::probe::lock::lock;
 
 pub struct Texts {
     ledger: &'static Ledger,

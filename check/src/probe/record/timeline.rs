@@ -5,12 +5,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use lastcall_protect::inject::{lock, thread_id};
+use lastcall_protect::inject::thread_id;
 
 use super::origin::ExitHandler;
 use super::texts::Texts;
 use super::{process, stack};
 use crate::ledger::{EVENTS, Event, Fault, Frame, Happening, Ledger, Phase, Site};
+use crate::probe::lock::lock;
 
 /// The rows that calls leave free, so that busy threads cannot crowd out the rest.
 const RESERVE: usize = 1024;

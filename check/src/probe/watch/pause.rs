@@ -9,7 +9,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use lastcall_protect::inject::{lock, thread_id};
+use lastcall_protect::inject::thread_id;
+
+use crate::probe::lock::lock;
 
 const LONGEST: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_micros(100);

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use lastcall_protect::inject::lock;
-
 use super::Cuda;
 use super::driver;
 use super::kinds::{ADDRESS_RANGE, API, ARRAY, HOST_MEMORY, MEMORY, PHYSICAL_MEMORY};
+use crate::probe::lock::lock;
 use crate::probe::model::memory::{Allocator, Change, Request, Usage, mipmap_bytes, name_in};
 use crate::probe::model::objects::Key;
 use crate::probe::model::{Call, Kind, Signature, own_call};

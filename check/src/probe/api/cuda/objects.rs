@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use lastcall_protect::inject::lock;
-
 use super::driver::{self, PER_THREAD_STREAM};
 use super::kinds::{
     ADDRESS_RANGE, API, CONTEXT, FUNCTION, INVALID_CONTEXT, IPC_MEMORY, KERNEL, LIBRARY, MEMORY,
     STREAM,
 };
 use crate::ledger::Fault;
+use crate::probe::lock::lock;
 use crate::probe::model::objects::{Dead, Life, Made, Objects, Witness};
 use crate::probe::model::{Arg, Call, Effect, Kind, Model};
 

@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use lastcall_protect::inject::lock;
-
 use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM, StreamState};
 use super::kinds::{CONTEXT, STREAM};
+use crate::probe::lock::lock;
 use crate::probe::model::{BlockingCall, Call, Effect, Note, Unfinished, poll_until};
 
 static CONTEXTS: Mutex<BTreeMap<usize, Context>> = Mutex::new(BTreeMap::new());

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use lastcall_protect::inject::lock;
-
 use super::kinds::{API, CONTEXT, NOT_READY, QUEUE};
+use crate::probe::lock::lock;
 use crate::probe::model::objects::Key;
 use crate::probe::model::{Arg, Call, Effect, Note, Unfinished, own_call, poll_until};
 

@@ -13,9 +13,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex};
 
-use lastcall_protect::inject::lock;
-
 use super::kinds::API;
+use crate::probe::lock::lock;
 use crate::probe::model::{Note, own_call};
 
 const SMALLEST_BATCH: usize = 32;

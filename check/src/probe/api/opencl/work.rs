@@ -10,11 +10,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use lastcall_protect::inject::lock;
-
 use super::events::{self, Event};
 use super::kinds::{API, QUEUE};
 use super::rows::EVENT_OUT;
+use crate::probe::lock::lock;
 use crate::probe::model::{BlockingCall, Call, Effect, Note, Unfinished, own_call, poll_until};
 
 static QUEUES: Mutex<BTreeMap<usize, Queue>> = Mutex::new(BTreeMap::new());
