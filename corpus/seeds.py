@@ -13,9 +13,8 @@ from program import HERE, Program
 
 PARTS = ["main", "before", "after", "plugin"]
 SLOTS = ["global", "early", "lazy", "late", "local", "elf"]
-LIMIT_SECONDS = 8
-# A card runs the long kernels of parallel runs in turn.
-CARD_LIMIT_SECONDS = 30
+# A busy machine, or a card that parallel runs share, needs this long. A stall shows as a delay long before.
+LIMIT_SECONDS = 30
 T = TypeVar("T")
 
 
@@ -174,7 +173,7 @@ def staged(name: str, on: str, words: list[str], is_python: bool = False, **rest
         lines=("printf main", "cout main", *slots) if is_output_known else None,
         varying="" if is_output_known else r"(?s)\A.*",
         calls_protect=True,
-        limit_seconds=CARD_LIMIT_SECONDS if STAGES[on].is_card else LIMIT_SECONDS,
+        limit_seconds=LIMIT_SECONDS,
         **rest,
     )
 

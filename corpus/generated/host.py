@@ -8,13 +8,15 @@ import time
 stage = ctypes.CDLL("./libstage.so")
 words = [word.encode() for word in sys.argv[1:]]
 status = stage.act(len(words), (ctypes.c_char_p * len(words))(*words))
+# This call keeps the interpreter's lock. A callback that began after Python's end would crash Python itself.
+report_progress = ctypes.PyDLL("./libstage.so").report_progress
 progress = ctypes.CFUNCTYPE(None)(lambda: time.sleep(0.001))
 
 
 def work(index: int, has_worked: threading.Event) -> None:
     while True:
         stage.work_once(index)
-        stage.report_progress(progress)
+        report_progress(progress)
         has_worked.set()
         time.sleep(0.001)
 

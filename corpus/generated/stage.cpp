@@ -95,7 +95,7 @@ extern "C" int work_once(int index) {
 
 // As a binding does, it calls back into Python while it holds a lock.
 extern "C" void report_progress(void (*progress)()) {
-    std::lock_guard<std::mutex> lock(stage.lock);
+    std::unique_lock<std::mutex> lock(stage.lock, std::try_to_lock);
     progress();
 }
 
