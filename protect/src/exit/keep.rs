@@ -83,7 +83,7 @@ pub(crate) extern "C-unwind" fn before_elf_destructors() {
         report_unmatched_patterns();
         match Census::current() {
             Some(census) => keep_through_elf_destructors(census),
-            None => trace!("left everything alone: no library of a GPU vendor is loaded"),
+            None => trace!("left everything alone: no GPU library is loaded"),
         }
     }
     IN_ELF_DESTRUCTORS.store(true, Relaxed);
