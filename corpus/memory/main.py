@@ -59,6 +59,7 @@ def judge(source: str, scenario: str, variable: str, run: subprocess.CompletedPr
         assert [it["held"]["in_use"] for it in report["devices"]] == [own["held"], own["pinned"]], own
     elif "Async" in variable or "NO_CUDA" in variable:
         assert device["pools"] == [], "no pool"
+        assert (device["driver"]["idle"] > 0) == ("Async" in variable), "the driver's pool"
     elif own:
         assert own.items() <= device["pools"][0].items(), (own, device["pools"])
 

@@ -18,7 +18,7 @@ import torch
 
 FUNCTION = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 FRAMES = 30
-ROUNDS = 60
+ROUNDS = 100
 
 
 def address_in(library: str, table: str, column: int) -> int:

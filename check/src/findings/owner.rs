@@ -53,6 +53,7 @@ const INSTALLED_PARTS: &[&str] = &[
     "/dist-packages/",
     "/lib/python3",
     "/.cargo/registry/",
+    "/.cargo/git/",
     "/targets/x86_64-linux/",
     "/targets/aarch64-linux/",
     "/targets/sbsa-linux/",

@@ -21,9 +21,14 @@ pub type History = [Past; SAMPLES];
 
 /// Nanoseconds on the clock that every time here is read from, which all processes share.
 pub fn now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+#[inline]
+pub fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
@@ -95,6 +100,8 @@ pub struct Reading {
     pub time: AtomicU64,
     pub used: AtomicU64,
     pub capacity: AtomicU64,
+    /// In the driver's own pool.
+    pub idle: AtomicU64,
     pub taken: AtomicU64,
 }
 
@@ -105,8 +112,9 @@ pub struct Sample {
     pub order: AtomicU64,
     /// When its last change was.
     pub time: AtomicU64,
-    /// How many allocations the device had seen by then.
+    /// How many allocations and releases the device had seen by then.
     pub allocations: AtomicU64,
+    pub releases: AtomicU64,
     /// The most that was in use during it.
     pub most: AtomicU64,
 }

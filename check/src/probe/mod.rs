@@ -82,7 +82,11 @@ unsafe fn start_run(deadline: Option<Duration>) -> Outcome {
         match deadline {
             Some(deadline) => {
                 drain::set_deadline(deadline);
-                start_tool(|model, call, _| model.forward(call, None), &exit::Runner, &[])?;
+                start_tool(
+                    |model, call, _| model.forward(call, None),
+                    &exit::Runner,
+                    &threads::HOOKS,
+                )?;
             }
             None => install::observe(&exit::Runner, &children::HOOKS)?,
         }
@@ -98,12 +102,15 @@ unsafe fn start_run(deadline: Option<Duration>) -> Outcome {
 /// As for [`start_run`].
 unsafe fn start_check(folder: &Path) -> Outcome {
     file::use_folder(folder);
+    let hooks = [&threads::HOOKS[..], &watch::HOOKS].concat();
     // SAFETY: the caller vouches for the process.
-    unsafe { start_tool(watch::call, &exit::Watcher, &watch::HOOKS)? };
+    unsafe { start_tool(watch::call, &exit::Watcher, &hooks)? };
     watch::start();
     Ok(())
 }
 
+/// The drivers' threads are not followed, since what a callback frees on them must be counted.
+///
 /// # Safety
 ///
 /// As for [`start_run`].
@@ -126,7 +133,7 @@ unsafe fn start_tool(
 ) -> Outcome {
     lock::look_for_sanitizer();
     threads::watch_forks();
-    let hooks = [&children::HOOKS, &dispatch::HOOKS[..], &threads::HOOKS, &exit::HOOKS, own_hooks];
+    let hooks = [&children::HOOKS, &dispatch::HOOKS[..], &exit::HOOKS, own_hooks];
     let mut redirects = Redirects::default();
     // SAFETY: there is no other thread, and each target is a thunk for its function.
     unsafe {

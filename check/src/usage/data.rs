@@ -96,6 +96,8 @@ pub struct Reading {
     pub time: f64,
     pub used: u64,
     pub capacity: u64,
+    /// In the driver's own pool for stream-ordered memory.
+    pub idle: u64,
     /// What the rows added up to then.
     pub counted: u64,
 }

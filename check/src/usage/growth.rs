@@ -12,14 +12,15 @@ const FEWEST_RISES: usize = 6;
 const FEWEST_LATE_RISES: usize = 3;
 /// How many seconds even the shortest program may take to wind up after its last rise.
 const WINDING_UP: f64 = 0.1;
-/// The same, after it has begun to free everything. To destroy a context takes a while.
+/// The same, once its work is clearly over. To free everything and destroy a context takes a while.
 const CLEANING_UP: f64 = 0.5;
 
 /// The samples of a device.
 pub struct Timeline {
     pub times: Vec<f64>,
-    /// How many allocations the device had seen at each.
+    /// How many allocations and releases the device had seen at each.
     pub allocations: Vec<u64>,
+    pub releases: Vec<u64>,
     pub last_allocation: f64,
     pub end: f64,
     pub has_ended: bool,
@@ -53,7 +54,7 @@ impl Trend {
 
 /// `levels` has one for each sample.
 pub fn judge(levels: &[u64], timeline: &Timeline) -> Trend {
-    let Timeline { times, allocations, .. } = timeline;
+    let Timeline { times, allocations, releases, .. } = timeline;
     let level = levels.iter().copied().max().unwrap_or(0);
     let Some(top) = levels.iter().position(|&it| it == level) else { return Trend::None };
     // What was never given back on the way to the top.
@@ -94,7 +95,10 @@ pub fn judge(levels: &[u64], timeline: &Timeline) -> Trend {
     if fall.is_some_and(|fall| !is_at_end(fall)) {
         return Trend::None;
     }
-    let may_rest = (window / 4.0).max(WINDING_UP.min((end - times[0]) / 4.0));
+    // Loading only allocates, and the work comes after it. A rise among releases was part of the work.
+    let was_working = releases[top].saturating_sub(releases[half]) >= late_rises.len() as u64;
+    let grace = if was_working { CLEANING_UP } else { WINDING_UP.min((end - times[0]) / 4.0) };
+    let may_rest = grace.max(window / 4.0);
     let has_stopped = end - times[top] > may_rest || count(top, last) > count(first, last) / 4.0;
     if has_stopped || level - kept[three_quarters] < (kept[half] - kept[quarter]) / 4 {
         return Trend::LevelledOff(times[top]);
@@ -122,6 +126,7 @@ mod tests {
         Timeline {
             times: (0..=100).map(f64::from).collect(),
             allocations: (0..=100).map(|second| 10 * second).collect(),
+            releases: (0..=100).map(|second| 9 * second).collect(),
             last_allocation: 100.0,
             end: 100.0,
             has_ended: true,
@@ -180,6 +185,15 @@ mod tests {
         let mut busy = steady();
         busy.allocations[100] = 5000;
         assert_eq!(grown(|second| second.min(99), &busy), None);
+    }
+
+    #[test]
+    fn slow_end_of_a_short_run_hides_no_leak_but_shows_loading() {
+        let times = (0..=100).map(|it| f64::from(it) / 1000.0).collect();
+        let mut short = Timeline { times, last_allocation: 0.1, end: 0.3, ..steady() };
+        assert!(grown(|step| step, &short).is_some());
+        short.releases.fill(0);
+        assert_eq!(grown(|step| step, &short), None);
     }
 
     #[test]

@@ -175,6 +175,7 @@ impl<'a> Totals<'a> {
                 time: seconds(&reading.time),
                 used: reading.used.load(Relaxed),
                 capacity: reading.capacity.load(Relaxed),
+                idle: reading.idle.load(Relaxed),
                 counted: reading.taken.load(Relaxed),
             }),
             pools: Vec::new(),
@@ -184,6 +185,7 @@ impl<'a> Totals<'a> {
         let timeline = Timeline {
             times,
             allocations: samples().map(|sample| sample.allocations.load(Relaxed)).collect(),
+            releases: samples().map(|sample| sample.releases.load(Relaxed)).collect(),
             last_allocation: seconds(&source.last_allocation),
             end,
             has_ended,

@@ -28,7 +28,6 @@ pub fn trials() -> Vec<Trial> {
         planted_line_comes_first_with_its_rate,
         weights_and_a_full_cache_are_no_growth,
         every_kind_adds_up,
-        out_of_memory_leads_only_if_the_program_fails,
         running_program_is_read_and_then_killed,
         buffers_of_the_handles_go_to_their_lines,
     ];
@@ -48,8 +47,10 @@ pub fn trials() -> Vec<Trial> {
     let has_pyopencl = works(&[&*python(), "-c", "import pyopencl"]);
     let trials = [
         on(&both, &on_both),
+        // NVIDIA's OpenCL makes a buffer of any size, and fails only when it is used.
+        on(&both[..2], &tests![out_of_memory_leads_only_if_the_program_fails]),
         on(&standin, &on_standin),
-        on(&pocl, &tests![shared_virtual_memory_is_counted]),
+        on(&pocl, &tests![shared_virtual_memory_is_counted, releases_in_callbacks_are_seen]),
         only_if(has_pyopencl, on(&pocl, &tests![python_line_is_named_and_stays_text])),
     ];
     trials.into_iter().flatten().collect()
@@ -223,6 +224,10 @@ fn every_kind_adds_up(driver: &Driver) {
 fn shared_virtual_memory_is_counted(driver: &Driver) {
     let counted = count(driver, &["shares_memory"]);
     assert_eq!([counted.in_use("held"), counted.in_use("peak")], [[MIB], [4 * MIB]]);
+}
+
+fn releases_in_callbacks_are_seen(driver: &Driver) {
+    assert_eq!(count(driver, &["releases_in_callbacks"]).in_use("held"), [MIB]);
 }
 
 fn threads_add_up(driver: &Driver) {

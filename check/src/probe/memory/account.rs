@@ -7,8 +7,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::clock::Clock;
 use crate::ledger::Pool;
-use crate::ledger::memory::{Device, History, Holder, Memory, Moment, SAMPLES, now};
+use crate::ledger::memory::{Device, History, Holder, Memory, Moment, SAMPLES, Sample, now};
 use crate::probe::model::memory::Place;
 
 const SECOND: u64 = 1_000_000_000;
@@ -27,6 +28,7 @@ pub struct Account {
     pub row: u32,
     pub device: &'static Device,
     memory: &'static Memory,
+    clock: Clock,
     holders: Vec<(&'static Holder, &'static History)>,
     /// By the pool's code.
     pools: [Lent; Pool::COUNT],
@@ -34,6 +36,7 @@ pub struct Account {
     peak: u64,
     pub taken: u64,
     allocations: u64,
+    releases: u64,
     /// The places of the samples in the ledger, oldest first. The last is open.
     samples: Vec<usize>,
     /// The open sample is closed at this time, or after this allocation.
@@ -59,12 +62,14 @@ impl Account {
             row,
             device,
             memory,
+            clock: Clock::default(),
             holders: Vec::new(),
             pools: [Lent::default(); _],
             in_use: 0,
             peak: 0,
             taken: 0,
             allocations: 0,
+            releases: 0,
             samples: vec![0],
             closing: (u64::MAX, 1),
             next_reading: (0, 0),
@@ -92,7 +97,7 @@ impl Account {
 
     #[inline]
     fn change(&mut self, charge: &Charge, sign: i64) {
-        let time = now();
+        let time = self.clock.time_of_change();
         let is_running = self.memory.ended.load(Relaxed) == 0;
         if is_running && (time >= self.closing.0 || self.allocations >= self.closing.1) {
             self.close_sample(time);
@@ -127,12 +132,18 @@ impl Account {
                 self.allocations += 1;
                 self.device.last_allocation.store(time, Relaxed);
             }
+            self.releases += u64::from(sign < 0 && !is_reserve);
             holder.least.store(holder.least.load(Relaxed).min(held), Relaxed);
-            let sample = &self.device.samples[self.samples[self.samples.len() - 1]];
-            sample.time.store(time, Relaxed);
-            sample.allocations.store(self.allocations, Relaxed);
-            raise(&sample.most, self.in_use);
+            self.update(&self.device.samples[self.samples[self.samples.len() - 1]], time);
         }
+    }
+
+    #[inline]
+    fn update(&self, sample: &Sample, time: u64) {
+        sample.time.store(time, Relaxed);
+        sample.allocations.store(self.allocations, Relaxed);
+        sample.releases.store(self.releases, Relaxed);
+        raise(&sample.most, self.in_use);
     }
 
     #[cold]
@@ -150,9 +161,8 @@ impl Account {
         self.samples.push(open);
         let order = self.device.samples[closed].order.load(Relaxed) + 1;
         let sample = &self.device.samples[open];
-        sample.time.store(time, Relaxed);
-        sample.allocations.store(self.allocations, Relaxed);
-        sample.most.store(self.in_use, Relaxed);
+        sample.most.store(0, Relaxed);
+        self.update(sample, time);
         sample.order.store(order, Release);
         let share = |whole: u64| whole / SAMPLES as u64 + 1;
         self.closing = (time + share(elapsed), self.allocations + share(self.allocations));

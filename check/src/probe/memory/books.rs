@@ -149,9 +149,10 @@ impl Books {
             return Some(Released::Share(key, shared, context));
         };
         self.refund(&charge);
-        if charge.holder.is_reserve.load(Relaxed) != 0 && key.0.is_address {
+        let pool = charge.holder.pool.load(Relaxed);
+        let has_parts = charge.holder.is_reserve.load(Relaxed) != 0 && pool != Pool::Handles.code();
+        if has_parts && key.0.is_address {
             // A pool that is dropped whole, or goes with its context, says nothing of its parts.
-            let pool = charge.holder.pool.load(Relaxed);
             let is_inside = |&(of, at): &_, _: &mut _| {
                 of == pool && usize::wrapping_sub(at, key.1) < charge.bytes as usize
             };

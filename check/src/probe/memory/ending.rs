@@ -20,6 +20,14 @@ pub fn exit_begins() {
     note_end();
 }
 
+/// Python frees what its modules hold before it calls `exit`. A host with a Python in it may go on.
+pub fn python_ends() {
+    let program = std::env::current_exe().unwrap_or_default();
+    if program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python")) {
+        note_end();
+    }
+}
+
 /// Python's `multiprocessing` ends its workers so.
 unsafe extern "C-unwind" fn posix_exit(status: c_int) -> ! {
     note_end();

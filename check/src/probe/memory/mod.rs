@@ -6,6 +6,7 @@
 mod account;
 mod books;
 mod calls;
+mod clock;
 mod cupy;
 mod ending;
 mod handles;
@@ -30,7 +31,7 @@ pub fn prepare() {
     session::STARTED.store(now(), Relaxed);
     functions::wrap_only(calls::is_wanted);
     scan::on_each_image(adopt);
-    python::on_end(session::note_end);
+    python::on_end(ending::python_ends);
 }
 
 fn adopt(image: &Image<'_>, redirects: &mut Redirects) {

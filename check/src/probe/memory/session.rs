@@ -96,11 +96,6 @@ impl Session {
     /// Enters an allocation on `place` in the books.
     #[inline]
     pub fn allocate(&self, place: Place, edit: impl FnOnce(&mut Books)) {
-        let ended = &self.recorder.ledger.memory.ended;
-        // A host can go on after the Python in it has ended.
-        if ended.load(Relaxed) != 0 && !process::is_exiting() {
-            ended.store(0, Relaxed);
-        }
         let due = self.edit(|books| {
             edit(books);
             let account = books.account(place)?;
@@ -141,6 +136,7 @@ impl Session {
             self.edit(|_| {
                 device.reading.used.store(usage.used, Relaxed);
                 device.reading.capacity.store(usage.capacity, Relaxed);
+                device.reading.idle.store(usage.idle, Relaxed);
                 device.reading.taken.store(taken, Relaxed);
                 device.reading.time.store(now(), Relaxed);
             });

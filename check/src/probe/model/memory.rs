@@ -53,6 +53,8 @@ pub enum Change {
 pub struct Usage {
     pub used: u64,
     pub capacity: u64,
+    /// The part of `used` that this process has given back to a pool of the driver's own.
+    pub idle: u64,
 }
 
 /// The part of an API that allocates.

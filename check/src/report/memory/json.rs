@@ -27,7 +27,7 @@ fn device(device: &Device) -> Value {
         value
     });
     let reading = device.reading.as_ref().map(|it| {
-        json!({ "seconds": it.time, "in_use": it.used, "capacity": it.capacity, "counted": it.counted })
+        json!({ "seconds": it.time, "in_use": it.used, "capacity": it.capacity, "counted": it.counted, "idle": it.idle })
     });
     let pool = |it: &PoolUse| json!({ "name": it.name, "in_use": it.in_use, "most_in_use": it.most_in_use, "reserved": it.reserved });
     let sample = |&(time, most): &(f64, u64)| json!({ "seconds": time, "most_in_use": most });

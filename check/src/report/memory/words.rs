@@ -126,14 +126,24 @@ pub fn device_section(usage: &Usage, device: &Device) -> Section {
             size(reading.capacity),
             size(reading.counted)
         ));
-        lines.extend(match reading.used.checked_sub(reading.counted) {
-            Some(0) => None,
-            Some(rest) => Some(format!(
-                "  the other {} is contexts, code, padding, the driver's pools and other processes",
-                size(rest)
-            )),
-            None => Some("  managed memory counts here even while it is not on the device".into()),
-        });
+        if reading.idle != 0 {
+            lines.push(format!(
+                "  {} more was idle in the driver's stream-ordered pool",
+                size(reading.idle)
+            ));
+        }
+        lines.extend(
+            match reading.used.checked_sub(reading.counted.saturating_add(reading.idle)) {
+                Some(0) => None,
+                Some(rest) => Some(format!(
+                    "  the other {} is contexts, code, graphs, padding and other processes",
+                    size(rest)
+                )),
+                None => {
+                    Some("  managed memory counts here even while it is not on the device".into())
+                }
+            },
+        );
     }
     Section { heading, lines }
 }

@@ -3,8 +3,7 @@
 
 #include <sys/wait.h>
 
-#include <csignal>
-#include <cstring>
+#include <atomic>
 #include <deque>
 #include <fstream>
 #include <map>
@@ -169,6 +168,24 @@ void every_kind() {
 extern "C" void *clSVMAlloc(cl_context, cl_ulong, size_t, cl_uint);
 extern "C" void clSVMFree(cl_context, void *);
 
+// When optimized, these end in a jump, so their calls seem to come from the driver.
+__attribute__((optimize("O2"))) void release_when_done(cl_event, cl_int, void *buffer) { clReleaseMemObject(Buffer(buffer)); }
+__attribute__((optimize("O2"))) void release_with_other(cl_mem, void *buffer) { clReleaseMemObject(Buffer(buffer)); }
+
+// It ends with 1 MiB.
+void releases_in_callbacks() {
+    Buffer first = TAKE(2 * MIB);
+    MUST(clSetMemObjectDestructorCallback(first, release_with_other, TAKE(4 * MIB)) || release(first));
+    Event start = clCreateUserEvent(context, nullptr), done;
+    MUST(clEnqueueMarkerWithWaitList(queue, 1, &start, &done));
+    static std::atomic<bool> is_gone;
+    Buffer second = TAKE(8 * MIB);
+    MUST(clSetMemObjectDestructorCallback(second, [](cl_mem, void *) { is_gone = true; }, nullptr));
+    MUST(clSetEventCallback(done, CL_COMPLETE, release_when_done, second) || clSetUserEventStatus(start, CL_COMPLETE));
+    while (!is_gone) usleep(1000);
+    TAKE(MIB);
+}
+
 void shares_memory() {
     clSVMFree(context, clSVMAlloc(context, CL_MEM_READ_WRITE, 4 * MIB, 0));
     MUST(!clSVMAlloc(context, CL_MEM_READ_WRITE, MIB, 0));
@@ -184,7 +201,7 @@ int main(int count, char **arguments) {
 #ifdef IS_CUDA
         NAMED(leaks_in_a_pool),
 #else
-        NAMED(shares_memory),
+        NAMED(shares_memory), NAMED(releases_in_callbacks),
 #endif
     };
     number = count > 2 ? atol(arguments[2]) : 0;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Cuda;
 use super::driver;
@@ -15,6 +17,7 @@ const OUT_OF_MEMORY: i32 = 2;
 
 /// The contexts that are no device's primary one. The CUDA runtime can retain a primary one unseen.
 static CREATED_CONTEXTS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+static HAS_USED_POOL: AtomicBool = AtomicBool::new(false);
 
 /// The kind of object that a function allocates.
 fn allocates(name: &str) -> Option<&'static Kind> {
@@ -95,10 +98,36 @@ impl Allocator for Cuda {
     fn usage(&self, device: usize) -> Option<Usage> {
         current_device().filter(|&current| current == device)?;
         let (mut free, mut capacity) = (0u64, 0u64);
-        let ask = || own_call!(API, "cuMemGetInfo_v2", &raw mut free, &raw mut capacity);
-        let status = driver::in_context(driver::current_context(), ask)?;
-        (status == Some(0)).then(|| Usage { used: capacity.saturating_sub(free), capacity })
+        let ask = || {
+            let status = own_call!(API, "cuMemGetInfo_v2", &raw mut free, &raw mut capacity);
+            let used = capacity.saturating_sub(free);
+            (status == Some(0)).then(|| Usage {
+                used,
+                capacity,
+                idle: idle_in_pool(device).unwrap_or(0),
+            })
+        };
+        driver::in_context(driver::current_context(), ask)?
     }
+}
+
+/// What the device's current pool keeps for later stream-ordered allocations.
+fn idle_in_pool(device: usize) -> Option<u64> {
+    const RESERVED: usize = 5;
+    const USED: usize = 7;
+    let mut pool = 0usize;
+    // To ask for the pool may be to make it.
+    if !HAS_USED_POOL.load(Relaxed)
+        || own_call!(API, "cuDeviceGetMemPool", &raw mut pool, device)? != 0
+    {
+        return None;
+    }
+    let attribute = |attribute: usize| {
+        let mut bytes = 0u64;
+        (own_call!(API, "cuMemPoolGetAttribute", pool, attribute, &raw mut bytes)? == 0)
+            .then_some(bytes)
+    };
+    attribute(RESERVED)?.checked_sub(attribute(USED)?)
 }
 
 fn allocated(call: &Call<'_>, kind: &'static Kind) -> Option<Change> {
@@ -185,6 +214,7 @@ fn ordered_request(call: &Call<'_>, address: Option<usize>) -> Option<Request> {
     if driver::is_capturing(call) {
         return None;
     }
+    HAS_USED_POOL.store(true, Relaxed);
     let attribute = |attribute: usize| {
         let mut value = 0usize;
         let status = own_call!(API, "cuPointerGetAttribute", &raw mut value, attribute, address?);

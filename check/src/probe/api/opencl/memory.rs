@@ -3,7 +3,7 @@
 use super::OpenCl;
 use super::kinds::{API, CONTEXT, MEMORY, SHARED_MEMORY};
 use crate::probe::model::memory::{Allocator, Change, Request, name_in};
-use crate::probe::model::{Arg, Call, Effect, Kind, Signature, own_call};
+use crate::probe::model::{Arg, Call, Effect, Kind, Model, Signature, own_call};
 
 /// `CL_MEM_OBJECT_ALLOCATION_FAILURE`, `CL_OUT_OF_RESOURCES`, `CL_OUT_OF_HOST_MEMORY`, and
 /// `CL_INVALID_BUFFER_SIZE`, which is the answer to more than the device's largest allocation.
@@ -19,7 +19,10 @@ impl Allocator for OpenCl {
             Effect::Create(kind) | Effect::Retain(kind) | Effect::Release(kind) => {
                 *kind == MEMORY || *kind == SHARED_MEMORY
             }
-            _ => name == "clGetPlatformIDs" || name.starts_with("clEnqueueSVMFree"),
+            _ => {
+                matches!(name, "clGetPlatformIDs" | "clSetMemObjectDestructorCallback")
+                    || name.starts_with("clEnqueueSVMFree")
+            }
         }
     }
 
@@ -29,6 +32,10 @@ impl Allocator for OpenCl {
             Effect::Retain(kind) => tell(Change::Retained((kind, call.arg("memory")))),
             Effect::Release(kind) => {
                 tell(Change::Released((kind, call.find(Arg::Handle(kind)).unwrap_or(0))));
+            }
+            // It runs inside a release, where its own releases would be taken for the driver's.
+            _ if call.name() == "clSetMemObjectDestructorCallback" => {
+                return self.forward(call, None);
             }
             // A function of the program's would free them itself.
             _ if call.name().starts_with("clEnqueueSVMFree") && call.arg("function") == 0 => {
