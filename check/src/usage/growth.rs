@@ -68,9 +68,12 @@ pub fn judge(levels: &[u64], timeline: &Timeline) -> Trend {
 
     let first = rises[0];
     let count = |from: usize, to: usize| allocations[to].saturating_sub(allocations[from]) as f64;
-    let progress = |index: usize| {
-        let by_clock = (times[index] - times[first]) / (times[top] - times[first]).max(1e-9);
-        (by_clock + count(first, index) / count(first, top).max(1.0)) / 2.0
+    // Loading only allocates, and the work comes after it. A rise among releases was part of the work,
+    // which allocations measure better than the clock: requests come in bursts, and first steps are slow.
+    let was_working = releases[top].saturating_sub(releases[first]) >= rises.len() as u64 / 2;
+    let progress = |index: usize| match was_working {
+        true => count(first, index) / count(first, top).max(1.0),
+        false => (times[index] - times[first]) / (times[top] - times[first]).max(1e-9),
     };
     let last_by =
         |part: f64| rises.iter().copied().rfind(|&it| progress(it) <= part).unwrap_or(first);
@@ -95,8 +98,6 @@ pub fn judge(levels: &[u64], timeline: &Timeline) -> Trend {
     if fall.is_some_and(|fall| !is_at_end(fall)) {
         return Trend::None;
     }
-    // Loading only allocates, and the work comes after it. A rise among releases was part of the work.
-    let was_working = releases[top].saturating_sub(releases[half]) >= late_rises.len() as u64;
     let grace = if was_working { CLEANING_UP } else { WINDING_UP.min((end - times[0]) / 4.0) };
     let may_rest = grace.max(window / 4.0);
     let has_stopped = end - times[top] > may_rest || count(top, last) > count(first, last) / 4.0;
@@ -194,6 +195,13 @@ mod tests {
         assert!(grown(|step| step, &short).is_some());
         short.releases.fill(0);
         assert_eq!(grown(|step| step, &short), None);
+    }
+
+    #[test]
+    fn lull_between_requests_hides_no_leak() {
+        let times = (0..=100).map(|it| f64::from(if it < 99 { it } else { it + 5000 })).collect();
+        let lull = Timeline { times, last_allocation: 5100.0, end: 5100.0, ..steady() };
+        assert!(grown(|request| request, &lull).is_some());
     }
 
     #[test]

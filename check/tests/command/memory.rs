@@ -57,7 +57,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// `pool` is the file name of the library that stands in for PyTorch's pool.
-fn service_with(driver: &Driver, pool: &str) -> String {
+fn service_with(driver: &Driver, name: &str, pool: &str) -> String {
     let mut options =
         vec!["-std=c++17".to_owned(), "-pthread".into(), "-static-libstdc++".into(), "-ldl".into()];
     options.push(format!("-I{}", source("").display()));
@@ -76,12 +76,12 @@ fn service_with(driver: &Driver, pool: &str) -> String {
     } else {
         options.extend(["-DBACKEND=\"opencl.h\"".into(), "-l:libOpenCL.so.1".into()]);
     }
-    let name = format!("memory/service-{}-{pool}", driver.is_cuda());
+    let name = format!("memory/service-{name}");
     compile("c++", SERVICE, &name, &Vec::from_iter(options.iter().map(String::as_str)))
 }
 
 fn service(driver: &Driver) -> String {
-    service_with(driver, "libc10_cuda.so")
+    service_with(driver, if driver.is_cuda() { "cuda" } else { "opencl" }, "libc10_cuda.so")
 }
 
 pub struct Counted {
@@ -317,7 +317,7 @@ fn parts_of_a_pool_go_to_their_lines(driver: &Driver) {
 }
 
 fn closed_pool_blames_no_line(driver: &Driver) {
-    let program = service_with(driver, "xla_cuda_plugin.so");
+    let program = service_with(driver, "jax", "xla_cuda_plugin.so");
     let counted = count_with(lastcall(driver), &[&*program, "leaks_in_a_pool"]);
     let row = list(&counted.device()["rows"]).iter().find(|row| row["held"]["bytes"] == 12 * MIB);
     assert_eq!(

@@ -60,6 +60,7 @@ void leaks_through_a_helper() {
 // It goes on until it is killed, and says when it has leaked for a while.
 void never_ends() {
     for (int request = 0; request < 10000; request++, usleep(2000)) {
+        release(TAKE(MIB));
         TAKE(KIB);  // the endless leak
         if (request == REQUESTS) printf("%d\n", getpid()), fflush(stdout);
     }
