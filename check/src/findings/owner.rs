@@ -71,6 +71,10 @@ const TEST_RUNNER_FILES: &[&str] = &[
     "<frozen runpy>",
 ];
 
+pub fn is_runtime_file(path: &str) -> bool {
+    starts_with_any(file_name(path), RUNTIME_FILES)
+}
+
 fn is_installed(path: &str) -> bool {
     starts_with_any(path, INSTALLED_STARTS) || INSTALLED_PARTS.iter().any(|it| path.contains(it))
 }
@@ -95,7 +99,7 @@ pub fn usual_owner(frame: &Location) -> Owner {
     let library = frame.library.as_deref().unwrap_or_default();
     let file = frame.file.as_deref().unwrap_or_default();
     let function = frame.function.as_deref().map(short_name).unwrap_or_default();
-    if starts_with_any(file_name(library), RUNTIME_FILES)
+    if is_runtime_file(library)
         || starts_with_any(&function, RUNTIME_FUNCTIONS)
         || starts_with_any(file, &["/rustc/", "/usr/include/c++/"])
         || is_vendors(frame)

@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use object::{Object, ObjectSymbol, ObjectSymbolTable, SymbolIndex, SymbolKind};
 
 use super::location::{Location, Owner};
-use super::owner::OwnCode;
+use super::owner::{OwnCode, is_runtime_file};
 
 #[derive(Default)]
 pub struct Symbols {
@@ -109,8 +109,10 @@ impl Image {
             }
         }
         symbols.sort_by_key(|symbol| symbol.range.start);
-        // The loader reads every name too, which is wasted on a file with no lines.
+        // The loader reads every name too, which is wasted on a file with no lines. So is the time
+        // that it takes to unpack those of libc, which is in every stack and is hardly ever shown.
         let with_lines = Some(separate.as_deref().unwrap_or(path))
+            .filter(|_| !is_runtime_file(&path.to_string_lossy()))
             .filter(|path| read(path, |file| file.has_debug_symbols()) == Some(true));
         let debug_info = with_lines.and_then(|path| addr2line::Loader::new(path).ok());
         Self { debug_info, files, symbols }

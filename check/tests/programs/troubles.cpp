@@ -85,7 +85,8 @@ CASE(calls_null) {
 
 // As Rust's runtime does, it has a small stack for the handler, which aborts.
 CASE(overflows_its_stack) {
-    const size_t page = sysconf(_SC_PAGESIZE), size = 2 * getauxval(AT_MINSIGSTKSZ) + 8192;
+    const size_t page = sysconf(_SC_PAGESIZE), frame = getauxval(AT_MINSIGSTKSZ);
+    const size_t size = 2 * (frame ? frame : 16384) + 8192;
     char *guard = (char *)mmap(nullptr, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     stack_t small = {guard + page, 0, size};
     MUST(mprotect(guard, page, PROT_NONE) | sigaltstack(&small, nullptr));
