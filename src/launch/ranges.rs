@@ -9,7 +9,7 @@ use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::check::ACTION;
-use crate::backend::{self, At, RawArg};
+use crate::backend::{self, At, Class, DriverError, RawArg};
 use crate::device::reclaim;
 use crate::device::shared::Shared;
 use crate::memory::region::{Operand, Region};
@@ -109,7 +109,11 @@ pub(super) unsafe fn between_copies(
     copies.iter().try_for_each(|it| copy(it.range, it.copy, it.region.bytes))?;
     launch()?;
     let mut written = copies.iter().filter(|it| it.region.access == Access::Write);
-    written.try_for_each(|it| copy(it.copy, it.range, it.region.bytes))
+    written.try_for_each(|it| copy(it.copy, it.range, it.region.bytes)).map_err(|error| {
+        // After a shortage the launch is tried again, and this one's kernel has started.
+        let class = if error.class == Class::OutOfMemory { Class::Other } else { error.class };
+        DriverError { class, ..error }
+    })
 }
 
 /// Starts a kernel with these arguments, the buffers among them, and the ranges that are copied.

@@ -15,6 +15,11 @@ pub fn fail(function: &CStr, code: i32, count: u32) {
     fail(function.as_ptr(), code, count);
 }
 
+/// Lets `count` calls succeed before those that [`fail`].
+pub fn spare(count: u32) {
+    door_function::<extern "C" fn(u32)>("door_spare")(count);
+}
+
 pub fn failures_left() -> u32 {
     door_function::<extern "C" fn() -> u32>("door_failures_left")()
 }

@@ -3,6 +3,7 @@
 use lastcall::{Error, Grid, Limit, Source};
 use testkit::{Case, DoorLog, case};
 
+use crate::forced;
 use crate::rig::{Rig, refused};
 
 pub fn all() -> Vec<Case> {
@@ -10,6 +11,7 @@ pub fn all() -> Vec<Case> {
         case!(oversized_allocation_is_refused_with_its_size),
         case!(oversized_pinned_allocation_is_refused),
         case!(retry_after_a_drop_succeeds).cuda(),
+        case!(shortage_around_a_copied_slice_never_repeats_its_kernel).on(&["pocl"]),
         case!(larger_heap_lets_malloc_succeed).cuda(),
         case!(spent_heap_returns_null_and_its_use_faults).cuda().without_door_check(),
         case!(limits_are_unsupported).opencl(),
@@ -53,6 +55,24 @@ fn retry_after_a_drop_succeeds() {
         }
         drop(hog);
         hog = second.alloc_uninit::<u8>(most).unwrap();
+    }
+    rig.assert_clean_shutdown();
+}
+
+fn shortage_around_a_copied_slice_never_repeats_its_kernel() {
+    let rig = Rig::new();
+    let text = "kernel void count(global uint *slice, global uint *runs) { *slice = ++*runs; }";
+    let kernel = rig.context.build(Source::new().opencl_c(text)).unwrap().kernel("count").unwrap();
+    // The copy before the kernel is tried again, and the one after it is not.
+    for spared in [0, 1] {
+        let [mut data, mut runs] = [2, 1].map(|len| rig.queue.alloc_zeroed::<u32>(len).unwrap());
+        forced::spare(spared);
+        forced::fail(c"clEnqueueCopyBuffer", cl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE, 1);
+        let args = (data.slice_mut(1..).unwrap(), &mut runs);
+        // SAFETY: the kernel writes the first element of each of its two buffers.
+        let launched = unsafe { rig.queue.launch(&kernel, Grid::exact(1), args) };
+        assert_eq!(rig.queue.download(&runs).unwrap(), [1]);
+        assert_eq!((launched.is_ok(), forced::failures_left()), (spared == 0, 0));
     }
     rig.assert_clean_shutdown();
 }
