@@ -1,10 +1,11 @@
 //! Commands that are recorded once and replayed.
 
 use std::fmt::Debug;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use lastcall::testing::LeakTest;
-use lastcall::{Buffer, Error, Grid, Local, Plain, Recorder, Recording};
+use lastcall::{Buffer, Error, Grid, Local, Plain, Recorder, Recording, Rect};
 use testkit::{Case, DoorLog, case, cases};
 
 use super::buffers::Padded;
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Case> {
         racing_replays_of_a_copied_slice_lose_no_write,
         recorder_and_recording_outlive_a_shutdown,
     ];
+    all.push(case!(replay_never_comes_within_a_call_of_many_commands).on(rig::WITH_DAMS));
     all.push(case!(replay_is_ordered_against_other_queues).on(rig::WITH_DAMS));
     all.push(case!(recording_may_be_dropped_while_it_runs).on(rig::WITH_DAMS));
     all.push(case!(cuda_replays_one_graph).on(&["standin"]).env("DOOR_FAIL_NTH", "0"));
@@ -49,6 +51,60 @@ fn racing_replays_of_a_copied_slice_lose_no_write() {
         }
     });
     assert_eq!(rig.queue.download(&data).unwrap(), [0, 900]);
+}
+
+/// Runs `call` on ones, while another thread keeps zeroing the first `zeroed` of them. The ends of
+/// what it returns must be the same.
+fn race_with_replays<T: Plain + PartialEq + Debug>(
+    rig: &Rig,
+    (len, zeroed): (usize, usize),
+    [zero, one]: [T; 2],
+    call: impl Fn(&mut Buffer<T>) -> Vec<T>,
+) {
+    let mut data = rig.queue.upload(&vec![one; len]).unwrap();
+    let mut recorder = rig.context.new_recorder();
+    recorder.fill(data.slice_mut(..zeroed).unwrap(), zero).unwrap();
+    let (recording, queue) = (recorder.finish().unwrap(), rig.context.new_queue().unwrap());
+    let (running, stop) = mpsc::channel::<()>();
+    std::thread::scope(move |scope| {
+        let _running = running;
+        scope.spawn(move || {
+            while stop.try_recv() == Err(mpsc::TryRecvError::Empty) {
+                queue.replay(&recording).and_then(|()| queue.finish()).unwrap();
+            }
+        });
+        for _ in 0..if len > 64 { 20 } else { 500 } {
+            rig.queue.fill(&mut data, one).unwrap();
+            let found = call(&mut data);
+            assert_eq!(found.first(), found.last());
+        }
+    });
+}
+
+fn replay_never_comes_within_a_call_of_many_commands() {
+    const LONG: usize = (8 << 20) / 4;
+    let (rig, other) = (Rig::new(), Rig::new());
+    let (queue, ones) = (&rig.queue, vec![1u32; LONG]);
+    let foreign = other.queue.upload(&ones).unwrap();
+    let race = |len, call: &dyn Fn(&mut Buffer<u32>) -> lastcall::Result<()>| {
+        race_with_replays(&rig, (len, len), [0, 1], |data| {
+            call(data).and_then(|()| queue.download(&*data)).unwrap()
+        });
+    };
+    race(LONG, &|data| queue.write_nowait(data, &ones));
+    race(LONG, &|data| queue.copy(&foreign, data));
+    race(3, &|data| queue.copy_within(data, ..2, 1));
+    race(2, &|data| {
+        let (from, to) = data.split_at_mut(1)?;
+        queue.copy_rect(&from, Rect::sized(1), to, Rect::sized(1))
+    });
+    race_with_replays(&rig, (LONG, LONG), [0u32, 1], |data| {
+        other.queue.download(&other.queue.import(&*data).unwrap()).unwrap()
+    });
+    // No driver has a fill for this size. A replay within it would leave a second zero.
+    race_with_replays(&rig, (64, 1), [[0u32; 3], [1, 2, 3]], |data| {
+        [vec![[1, 2, 3]], queue.download(data.slice(32..33).unwrap()).unwrap()].concat()
+    });
 }
 
 /// A recording that adds 1 to `data`.

@@ -13,7 +13,7 @@ use crate::base::handle;
 use crate::base::plain::Private;
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::track::Access;
+use crate::track::{Access, Turns};
 use crate::{Buffer, Error, Plain, Queue, Result, Slice, SliceMut};
 
 impl Queue {
@@ -107,7 +107,9 @@ impl Queue {
 
         let queue = self.enter_uncaptured(COPY)?;
         let source = Operand { memory: source, region: from };
-        if queue.copy_from_peer(&source, to)? {
+        let target = to.enter(&queue, COPY)?;
+        let turns = Turns::take(&[source.usage(), target.usage()]);
+        if queue.copy_from_peer(&source, &target)? {
             return Ok(());
         }
         let options = QueueOptions { is_timed: false, priority: 0 };
@@ -116,6 +118,7 @@ impl Queue {
         queue.write_staged(to, COPY, |offset, piece, bytes| unsafe {
             reader.copy_host(Region { offset: from.offset + offset, bytes, ..from }, piece)
         })?;
+        drop(turns);
         queue.finish(COPY)
     }
 
@@ -135,11 +138,13 @@ impl Queue {
         let data = data.into().0;
         let from = data.slice(from)?;
         let to = SliceMut(data.slice(to..to.saturating_add(from.len()))?);
-        let _queue = self.enter(COPY)?;
+        let queue = self.enter(COPY)?;
         let (source, target) = (from.region(Access::Read), to.region());
         if source.offset.abs_diff(target.offset) >= source.bytes {
             return self.copy_bytes(source, target);
         }
+        let memory = target.enter(&queue, COPY)?;
+        let _turns = Turns::take(&[memory.usage()]);
         let temporary = self.alloc_with(from.len(), |buffer: &mut Buffer<T>| {
             self.copy_bytes(source, SliceMut::from(buffer).region())
         })?;
@@ -159,7 +164,7 @@ impl Queue {
     /// for powers of two up to 128, and both for a value whose bytes are all the same.
     pub fn fill<'a, T: Plain>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<()> {
         let (to, size) = (to.into(), size_of::<T>());
-        let (_queue, all) = (self.enter(FILL)?, to.region());
+        let (queue, all) = (self.enter(FILL)?, to.region());
         let pattern = if all.bytes == 0 { Some(&[0][..]) } else { fill_pattern(&value) };
         if let Some(pattern) = pattern
             && self.fill_bytes(all, pattern)?
@@ -167,13 +172,11 @@ impl Queue {
             return Ok(());
         }
 
+        let memory = all.enter(&queue, FILL)?;
+        let _turns = Turns::take(&[memory.usage()]);
+        let value = std::ptr::from_ref(&value).cast_mut().cast();
         // SAFETY: the range is not empty, so it starts with one element.
-        unsafe {
-            self.copy_host(
-                Region { bytes: size, ..all },
-                std::ptr::from_ref(&value).cast_mut().cast(),
-            )
-        }?;
+        unsafe { self.copy_host(Region { bytes: size, ..all }, value) }?;
         doublings(all, size).try_for_each(|(from, to)| self.copy_bytes(from, to))
     }
 
@@ -231,13 +234,12 @@ impl Queue {
 
 impl QueueNode {
     /// Copies from another context and waits for that, or returns `false` if the driver cannot.
-    fn copy_from_peer(&self, source: &Operand<'_>, to: Region<'_>) -> Result<bool> {
+    fn copy_from_peer(&self, source: &Operand<'_>, target: &Operand<'_>) -> Result<bool> {
         let theirs = &source.memory.shared;
         let (Some(peers), Some(their_side)) = (self.shared.driver.peers(), theirs.driver.peers())
         else {
             return Ok(false);
         };
-        let target = to.enter(self, COPY)?;
         let Some((from, start)) = source.start().zip(target.start()) else { return Ok(true) };
         let peer = theirs.call(COPY, |_| their_side.offer(from.memory))?;
         let written = theirs.call(COPY, |_| source.usage().0.last_writes(&theirs.timelines))?;
@@ -247,7 +249,7 @@ impl QueueNode {
             }
             // SAFETY: both regions are in bounds for this length. The source's pass is held until
             // the copy has ended, so its own context need not know of this use.
-            unsafe { peers.copy_from(queue, peer, from, start, to.bytes) }?;
+            unsafe { peers.copy_from(queue, peer, from, start, target.region.bytes) }?;
             Ok(Started::Running(None))
         })?;
         Ok(true)

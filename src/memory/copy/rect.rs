@@ -5,8 +5,8 @@ use crate::base::dims::Extents;
 use crate::memory::copy::staged::bytes_of;
 use crate::memory::copy::{filled_vec, same_len};
 use crate::memory::region::Operand;
-use crate::track::Access;
-use crate::{Buffer, Dims, Error, Plain, Queue, Result, Slice, SliceMut};
+use crate::track::{Access, Turns};
+use crate::{Dims, Error, Plain, Queue, Result, Slice, SliceMut};
 
 const ACTION: &str = "copy a rectangle";
 
@@ -129,12 +129,16 @@ impl Queue {
         let target = to.region().enter(&queue, ACTION)?;
         let sides = source_rect.pitched::<T>(&source).zip(target_rect.pitched::<T>(&target));
         let Some((a, b)) = sides else { return Ok(()) };
+        let uses = [source.usage(), target.usage()];
         // OpenCL refuses two pitches in one allocation.
         if a.at.memory.value() == b.at.memory.value() {
-            return self.copy_rect(&self.pack(from, from_rect)?, Rect::sized(size), to, to_rect);
+            let _turns = Turns::take(&uses);
+            let mut packed = self.alloc_uninit(source_rect.len())?;
+            self.copy_rect(from, from_rect, &mut packed, Rect::sized(size))?;
+            return self.copy_rect(&packed, Rect::sized(size), to, to_rect);
         }
         // SAFETY: each box is within its array, and that within its region. They are not empty.
-        queue.submit(ACTION, &[source.usage(), target.usage()], |driver, queue| unsafe {
+        queue.submit(ACTION, &uses, |driver, queue| unsafe {
             driver.copy_rect(queue, a, b, source_rect.bytes::<T>())
         })
     }
@@ -186,13 +190,5 @@ impl Queue {
                 })
             })
         }
-    }
-
-    #[track_caller]
-    fn pack<T: Plain>(&self, from: Slice<'_, T>, rect: Rect) -> Result<Buffer<T>> {
-        let fitted = rect.fit_in(from)?;
-        let mut packed = self.alloc_uninit(fitted.len())?;
-        self.copy_rect(from, rect, &mut packed, Rect::sized(fitted.size))?;
-        Ok(packed)
     }
 }

@@ -7,7 +7,7 @@ use crate::backend::{self, At, Direction, Host, HostKind, Started};
 use crate::device::reclaim;
 use crate::memory::region::{Operand, Region};
 use crate::queue::QueueNode;
-use crate::track::{Access, CHUNK_BYTES, Shortage, Stretch};
+use crate::track::{Access, CHUNK_BYTES, Shortage, Stretch, Turns};
 use crate::{Plain, Result};
 
 /// Copying one chunk takes about this long.
@@ -67,6 +67,7 @@ impl QueueNode {
         mut produce: impl FnMut(usize, *mut u8, usize) -> Result<()>,
         enqueue: impl Fn(Host, Piece) -> backend::Result<Started>,
     ) -> Result<()> {
+        let _turns = Turns::take(&[target.usage()]);
         let mut done = 0;
         for piece in pieces(size, CHUNK_BYTES) {
             let bytes = piece.size.iter().product();
