@@ -214,12 +214,12 @@ impl<'a> Mapping<'a> {
 
     fn unmap(&mut self) -> Result<()> {
         const ACTION: &str = "unmap a buffer";
-        let (Some(host), Some((start, used))) = (self.host, self.target()) else { return Ok(()) };
+        let host = self.host.take().filter(|_| self.generation == fork_generation());
+        let (Some(host), Some((start, used))) = (host, self.target()) else { return Ok(()) };
         let (queue, region) = (&self.queue, self.operand.region);
         // SAFETY: the driver mapped this range there, and the slice of it is gone.
         let unmapped = unsafe { queue.shared.driver.unmap(&queue.raw, start, region.bytes, host) };
         queue.note(1, &[used]);
-        self.host = None;
         unmapped.map_err(|error| self.queue.shared.explain(ACTION, error))?;
         match (&self.copy, self.operand.start()) {
             (Some(copy), Some(start)) if region.access == Access::Write => {
@@ -249,8 +249,7 @@ impl<T> MappedMut<'_, T> {
     /// Gives the elements back to the device. A drop does too, but a failure, which may lose what
     /// was written, then shows only in the report.
     pub fn unmap(mut self) -> Result<()> {
-        let mapping = &mut self.shared.mapping;
-        if mapping.generation == fork_generation() { mapping.unmap() } else { Ok(()) }
+        self.shared.mapping.unmap()
     }
 }
 
