@@ -28,6 +28,11 @@ pub(super) fn prepare(
         let found = includes(&text);
         are_all_rewritten &= found.are_all;
         for place in found.names.into_iter().rev() {
+            // It may be part of a string, which must stay as it is.
+            if text[..place.start - 1].rsplit('\n').next().is_some_and(|line| line.contains('"')) {
+                are_all_rewritten = false;
+                continue;
+            }
             let wanted = Path::new(text[place.clone()].trim_start_matches("./"));
             let beside = Path::new(own_name).with_file_name(wanted);
             let find = |path: &Path| names.iter().find(|name| Path::new(&***name) == path);
