@@ -168,9 +168,10 @@ impl Launch<'_> {
         let is_first = !kernel.was_launched.load(Ordering::Relaxed);
         let watch = is_first.then(keep_guard_newest);
         let timeline = &*queue.timeline;
-        let turns = match kernel.variables.get() {
-            None => queue.prepare(ACTION, uses)?,
-            Some(all) => queue.prepare(ACTION, &[uses, &[(all, Access::Read)]].concat())?,
+        let turns = if kernel.variables.is_shared() {
+            queue.prepare(ACTION, &[uses, &[(&kernel.variables, Access::Read)]].concat())?
+        } else {
+            queue.prepare(ACTION, uses)?
         };
         // SAFETY: the contract is the caller's.
         let launch = || unsafe { kernel.function.launch(&queue.raw, timeline.number, shape, args) };
@@ -182,10 +183,7 @@ impl Launch<'_> {
         // Some of the copies may have started even if the launch has not.
         let serial = queue.note(1, uses);
         kernel.usage.note(timeline, serial, Access::Read);
-        // The host may have asked for its first variable meanwhile.
-        if let Some(all) = kernel.variables.get() {
-            all.note(timeline, serial, Access::Read);
-        }
+        kernel.variables.note(timeline, serial, Access::Read);
         drop(turns);
         started.map_err(|error| queue.shared.explain(ACTION, error))?;
 

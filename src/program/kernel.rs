@@ -8,7 +8,7 @@ use lastcall_shutdown::{Drain, Failure, Handle, NodeSpec, Resource, keep_guard_n
 use crate::backend::{Function, KernelInfo};
 use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
-use crate::program::{ProgramNode, Variables};
+use crate::program::ProgramNode;
 use crate::track::Usage;
 use crate::{Error, KernelAttributes, Program, Result};
 
@@ -43,7 +43,7 @@ pub(crate) struct KernelNode {
     /// The function's own, without the call.
     pub(crate) info: KernelInfo,
     pub(crate) usage: Usage,
-    pub(crate) variables: Variables,
+    pub(crate) variables: Arc<Usage>,
     /// The number of its name among the context's.
     pub(crate) name: usize,
     pub(crate) was_launched: AtomicBool,

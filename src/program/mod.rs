@@ -8,7 +8,7 @@ pub(crate) mod source;
 use std::borrow::Borrow;
 use std::ffi::CString;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use lastcall_shutdown::{Failure, Handle, NodeSpec, Resource, keep_guard_newest};
@@ -36,11 +36,9 @@ pub(crate) struct ProgramNode {
     pub(crate) module: Box<dyn Module>,
     /// Each instance's name in C++, and its symbol.
     instances: Vec<(CString, CString)>,
-    pub(crate) variables: Variables,
+    /// The usage of all its variables, which each launch reads. It is shared once the host has one.
+    pub(crate) variables: Arc<Usage>,
 }
-
-/// The usage of all variables of a program, once the host has asked for one.
-pub(crate) type Variables = Arc<OnceLock<Arc<Usage>>>;
 
 impl Context {
     /// Builds a program. What the compiler prints for one that builds is logged as a warning.
@@ -107,12 +105,8 @@ impl Context {
         let log = module.log().into();
         let symbols = symbols.unwrap_or_else(|| module.symbols().into());
         let instances = recipe.instances.iter().cloned().zip(symbols).collect();
-        let node = ProgramNode {
-            shared: shared.clone(),
-            module,
-            instances,
-            variables: Variables::default(),
-        };
+        let node =
+            ProgramNode { shared: shared.clone(), module, instances, variables: Arc::default() };
         // CUDA may wait for the whole device when it unloads a module.
         let spec = shared.child("program").slow();
         let handle = handle::insert(self.handle.graph(), spec, node, BUILD)?;
@@ -186,14 +180,8 @@ impl Program {
         let Some((raw, bytes)) = found else {
             return Err(Error::invalid(ACTION, format!("the program has no variable {name:?}")));
         };
-        let all = program.variables.get_or_init(|| {
-            let all = Usage::default();
-            all.share();
-            Arc::new(all)
-        });
-        // Until now no launch has noted its use.
-        all.note_all(&shared.timelines);
-        let block = Block { usage: Usage::of_variable(all.clone()), ..Block::new(Some(raw)) };
+        let usage = Usage::of_variable(program.variables.clone());
+        let block = Block { usage, ..Block::new(Some(raw)) };
         let node = MemoryNode::new(shared, Arc::new(block), Origin::Global);
         let spec = NodeSpec::new("variable").parent(self.handle.id()).label(name);
         let handle = handle::insert(self.handle.graph(), spec, node, ACTION)?;

@@ -18,9 +18,8 @@ use crate::backend::{self, Command, CommandGraph, INLINE_ARGS};
 use crate::base::handle::{self, common_methods};
 use crate::device::shared::Shared;
 use crate::launch::FirstLaunch;
-use crate::program::Variables;
 use crate::queue::QueueNode;
-use crate::track::{Access, Block, Usage, Use};
+use crate::track::{Access, Block, Usage};
 use crate::{Error, Queue, Result};
 
 /// Launches, copies and fills that any queue of their context can [replay](Queue::replay). Clones
@@ -57,7 +56,7 @@ pub(crate) struct RecordingNode {
     body: Body,
     blocks: Vec<(Arc<Block>, Access)>,
     /// Those of its kernels' programs.
-    variables: Vec<Variables>,
+    variables: Vec<Arc<Usage>>,
     usage: Usage,
     /// The number of its commands.
     len: u64,
@@ -96,15 +95,13 @@ impl Queue {
         };
 
         let blocks = node.blocks.iter().map(|(block, access)| (&block.usage, *access));
-        let uses = SmallVec::<[_; INLINE_ARGS]>::from_iter(blocks.chain(node.variables()));
+        let reads = node.variables.iter().map(Arc::as_ref).chain([&node.usage]);
+        let uses = blocks.chain(reads.map(|usage| (usage, Access::Read)));
+        let uses = SmallVec::<[_; INLINE_ARGS]>::from_iter(uses);
         let turns = queue.prepare(ACTION, &uses)?;
         let watch = (!node.was_replayed.load(Relaxed)).then(keep_guard_newest);
         let started = queue.timeline.log_launch(node.name, caller, || node.enqueue(&queue));
-        let serial = queue.note(node.len, &uses);
-        // The host may have asked for its first variable meanwhile.
-        for (usage, access) in node.variables().chain([(&node.usage, Access::Read)]) {
-            usage.note(&queue.timeline, serial, access);
-        }
+        queue.note(node.len, &uses);
         drop(turns);
         if let Some(watch) = watch {
             node.was_replayed.store(started.is_ok(), Relaxed);
@@ -120,10 +117,6 @@ impl Queue {
 common_methods!(Recording);
 
 impl RecordingNode {
-    fn variables(&self) -> impl Iterator<Item = Use<'_>> {
-        self.variables.iter().filter_map(|all| Some((&**all.get()?, Access::Read)))
-    }
-
     fn enqueue(&self, queue: &QueueNode) -> backend::Result<()> {
         // SAFETY: the commands' objects are this node's parents. Their ranges were checked when
         // they were recorded, and whoever recorded a launch vouched for it.

@@ -45,10 +45,6 @@ impl Timelines {
         free.push(timeline.number);
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Timeline>> {
-        self.table.iter()
-    }
-
     pub(crate) fn has_several(&self) -> bool {
         self.open.load(Relaxed) > 1
     }

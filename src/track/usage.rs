@@ -91,8 +91,9 @@ impl Usage {
         self.sharing.get_or_init(|| Box::new(Sharing::Turns(RwLock::default())));
     }
 
-    /// `all` is the shared usage of all variables of the program.
+    /// `all` is the usage of all variables of the program, which is shared from now on.
     pub(crate) fn of_variable(all: Arc<Self>) -> Self {
+        all.share();
         let usage = Self::default();
         usage.sharing.get_or_init(|| Box::new(Sharing::Variable(all)));
         usage
@@ -160,13 +161,6 @@ impl Usage {
             }
         }
         self.uses.raise(timeline.number, stamp.0);
-    }
-
-    /// Notes all work so far as reads. Whoever counts a command later sees what came before this call.
-    pub(crate) fn note_all(&self, timelines: &Timelines) {
-        for timeline in timelines.iter() {
-            self.note(timeline, timeline.count(0), Access::Read);
-        }
     }
 
     #[cold]

@@ -12,6 +12,7 @@ pub fn all() -> Vec<Case> {
     let mut all = cases![
         headers_are_included_by_name,
         header_hides_a_file_of_its_name,
+        directive_in_a_string_is_left_alone,
         constant_is_a_buffer_that_keeps_its_program,
         cache_serves_only_the_same_build,
         damaged_cache_falls_back_to_the_source,
@@ -19,6 +20,7 @@ pub fn all() -> Vec<Case> {
     all.extend([
         case!(templates_are_found_by_name_from_the_cache_too).cuda(),
         case!(variable_is_ordered_against_launches_and_its_other_handles).cuda(),
+        case!(variable_waits_for_no_other_work).cuda(),
         case!(spirv_runs_where_the_device_takes_it).opencl(),
         case!(builders_share_one_folder).on(&["standin", "cuda", "nvidia-opencl"]),
     ]);
@@ -91,6 +93,13 @@ fn header_hides_a_file_of_its_name() {
     }
 }
 
+fn directive_in_a_string_is_left_alone() {
+    let rig = Rig::new();
+    let source = storing("#include <a.h>", "sizeof(\"#include <a.h>\") + A");
+    let program = rig.context.build(source.header("a.h", "#define A 100")).unwrap();
+    assert_eq!(stored(&rig, &program, "store"), 115);
+}
+
 fn constant_is_a_buffer_that_keeps_its_program() {
     let rig = Rig::new();
     if !rig.is_cuda() {
@@ -143,6 +152,15 @@ fn variable_is_ordered_against_launches_and_its_other_handles() {
         launch(&other);
     };
     assert_eq!(read_after(&mut fill_then_launch), [107]);
+}
+
+fn variable_waits_for_no_other_work() {
+    let rig = Rig::new();
+    let program = rig.context.build(storing("__constant__ unsigned term = 4;", "term")).unwrap();
+    let (other, hold) = (rig.context.new_queue().unwrap(), Hold::new(&rig.context));
+    hold.block(&other);
+    assert_eq!(rig.queue.download(&program.global::<u32>("term").unwrap()).unwrap(), [4]);
+    hold.assert_holds();
 }
 
 fn templates_are_found_by_name_from_the_cache_too() {
