@@ -105,7 +105,8 @@ impl Source {
     }
 
     /// Adds a header that CUDA C and OpenCL C can include by a relative `name`, such as `math.h`.
-    /// It replaces an earlier one of that name, and hides any file of that name.
+    /// It replaces an earlier one of that name, and hides any file of that name. Where a file on disk
+    /// or a macro includes it, OpenCL cannot promise that, and refuses the build if the two differ.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
         self.headers.retain(|(earlier, _)| *earlier != name);

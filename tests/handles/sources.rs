@@ -21,6 +21,7 @@ pub fn all() -> Vec<Case> {
         case!(templates_are_found_by_name_from_the_cache_too).cuda(),
         case!(variable_is_ordered_against_launches_and_its_other_handles).cuda(),
         case!(variable_waits_for_no_other_work).cuda(),
+        case!(file_on_disk_never_gets_a_file_in_place_of_a_header).opencl(),
         case!(spirv_runs_where_the_device_takes_it).opencl(),
         case!(builders_share_one_folder).on(&["standin", "cuda", "nvidia-opencl"]),
     ]);
@@ -91,6 +92,21 @@ fn header_hides_a_file_of_its_name() {
         true => assert_eq!(build(by_macro, "").unwrap(), 1),
         false => drop(refused(build(by_macro, ""), &["./config.h", "rename"])),
     }
+}
+
+fn file_on_disk_never_gets_a_file_in_place_of_a_header() {
+    let (rig, scratch) = (Rig::new(), Scratch::new());
+    let folder = scratch.path().join("parts");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("outer.h"), "#include \"inner.h\"").unwrap();
+    fs::write(folder.join("inner.h"), "#include \"config.h\"").unwrap();
+    let source = storing("#include \"parts/outer.h\"", "VALUE")
+        .option(format!("-I{}", scratch.path().display()))
+        .header("config.h", "#define VALUE 1");
+    fs::write(folder.join("config.h"), "#define VALUE 1").unwrap();
+    assert_eq!(stored(&rig, &rig.context.build(&source).unwrap(), "store"), 1);
+    fs::write(folder.join("config.h"), "#define VALUE 2").unwrap();
+    refused(rig.context.build(&source), &["config.h", "rename"]);
 }
 
 fn directive_in_a_string_is_left_alone() {
