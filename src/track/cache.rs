@@ -161,7 +161,7 @@ impl Cache {
             if block.usage.has_ended(timelines, Some(timeline.number)) {
                 self.held.fetch_sub(class, Relaxed);
                 block.usage.renew(timeline);
-                observer::tell(&block, false);
+                observer::tell(block.raw.as_ref(), false);
                 return Some(block);
             }
             busy = Some(block);
@@ -189,7 +189,7 @@ impl Cache {
             self.has_overflowed.store(true, Relaxed);
             return Err(block);
         }
-        observer::tell(&block, true);
+        observer::tell(block.raw.as_ref(), true);
         if block.usage.is_confined_to(home) {
             blocks.push_front(block);
         } else {

@@ -3,15 +3,15 @@
 
 use std::sync::OnceLock;
 
-use super::Block;
+use crate::backend::RawMemory;
 
 /// Is given a driver's handle or address, and whether its memory is idle from now on.
 type Observer = extern "C" fn(usize, bool);
 
 #[inline]
-pub(super) fn tell(block: &Block, is_idle: bool) {
+pub(super) fn tell(memory: Option<&RawMemory>, is_idle: bool) {
     static OBSERVER: OnceLock<Option<Observer>> = OnceLock::new();
-    if let Some((observer, raw)) = OBSERVER.get_or_init(find).zip(block.raw.as_ref()) {
+    if let Some((observer, raw)) = OBSERVER.get_or_init(find).zip(memory) {
         observer(raw.value(), is_idle);
     }
 }
