@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use lastcall_shutdown::{Handle, NodeSpec};
 
-use crate::backend::{Direction, Host, HostKind, ImageShape, Sampling};
+use crate::backend::{Direction, ImageShape, Sampling};
 use crate::base::dims::Extents;
 use crate::base::handle::{self, common_methods};
 use crate::device::reclaim;
@@ -231,8 +231,7 @@ impl Queue {
         };
         // SAFETY: the rectangle is within the image, and the copy fills the vector before this returns.
         unsafe {
-            filled_vec(rect.len(), |start| {
-                let host = Host { start, direction: Direction::Out, kind: HostKind::Borrowed };
+            filled_vec(rect.len(), |host| {
                 queue.run_copy(COPY, source.usage(), |_, queue| {
                     image.copy_host(queue, host, rect.origin, rect.size)
                 })

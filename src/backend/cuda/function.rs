@@ -184,7 +184,7 @@ impl Function for CudaFunction {
         let mut params = Params::new();
         let Launch { groups: [gx, gy, gz], group: [x, y, z], local_bytes: local } =
             Launch::new(shape, args, &mut params);
-        let function = self.raw as CUfunction;
+        let (function, on) = (self.raw as CUfunction, stream(queue));
         let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
         self.context.on_stream(
             queue,
@@ -192,19 +192,7 @@ impl Function for CudaFunction {
             // SAFETY: the objects are live, the driver copies the arguments before it returns, and
             // the caller vouches for the kernel.
             || unsafe {
-                cu!(cuLaunchKernel(
-                    function,
-                    gx,
-                    gy,
-                    gz,
-                    x,
-                    y,
-                    z,
-                    local,
-                    stream(queue),
-                    params,
-                    extra
-                ))
+                cu!(cuLaunchKernel(function, gx, gy, gz, x, y, z, local, on, params, extra))
             },
         )
     }

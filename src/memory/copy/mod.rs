@@ -33,7 +33,7 @@ impl Queue {
     pub fn download<'a, T: Plain>(&self, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
         let from = from.into();
         // SAFETY: the copy fills all of the vector, which is as long as the range.
-        unsafe { filled_vec(from.len(), |to| self.copy_host(from.region(Access::Read), to)) }
+        unsafe { filled_vec(from.len(), |to| self.copy_host(from.region(Access::Read), to.start)) }
     }
 
     /// Copies `data` to a buffer or a range, and blocks until the queue has finished.
@@ -304,11 +304,12 @@ impl<T: Plain> Slice<'_, T> {
 /// If `fill` succeeds, it must have written all their bytes.
 pub(crate) unsafe fn filled_vec<T: Plain>(
     len: usize,
-    fill: impl FnOnce(*mut u8) -> Result<()>,
+    fill: impl FnOnce(Host) -> Result<()>,
 ) -> Result<Vec<T>> {
     let mut data = Vec::<T>::new();
     data.try_reserve_exact(len).map_err(|_| Error::out_of_host_memory(len * size_of::<T>()))?;
-    fill(data.as_mut_ptr().cast())?;
+    let start = data.as_mut_ptr().cast();
+    fill(Host { start, direction: Direction::Out, kind: HostKind::Borrowed })?;
     // SAFETY: the caller vouches for the bytes, and `Plain` makes them values.
     unsafe { data.set_len(len) };
     Ok(data)

@@ -1,6 +1,6 @@
 //! Copies of rectangles and boxes.
 
-use crate::backend::{At, Direction, Host, HostKind, Pitched};
+use crate::backend::{At, Pitched};
 use crate::base::dims::Extents;
 use crate::memory::copy::staged::bytes_of;
 use crate::memory::copy::{filled_vec, same_len};
@@ -183,8 +183,7 @@ impl Queue {
         };
         // SAFETY: the box is within its region, and the copy fills the vector before this returns.
         unsafe {
-            filled_vec(fitted.len(), |start| {
-                let host = Host { start, direction: Direction::Out, kind: HostKind::Borrowed };
+            filled_vec(fitted.len(), |host| {
                 queue.run_copy(ACTION, source.usage(), |driver, queue| {
                     driver.copy_host_rect(queue, host, pitched, fitted.bytes::<T>())
                 })
