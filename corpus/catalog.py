@@ -101,14 +101,15 @@ OPENCL = [
 ]
 
 
-# Sound programs that are easy to make worse, as plans for the stage.
+# Sound programs that are easy to make worse, as plans for the stage. Each has a slot, which
+# makes the stage finish a launch first: a driver that is still compiling at exit can crash alone.
 PLANS = {
-    "unflushed-cout": "streams=unsynced turns=4000000000",
+    "unflushed-cout": "streams=unsynced turns=4000000000 main.global=nothing,cout",
     "library-joins-its-pool": "worker=joined,step,strict after.global=stop,printf",
     "release-awaits-its-callback": "main.global=allocate,strict,printf",
-    "worker-locks-stdout": "worker=abandoned,step,strict,stdio",
-    "idle-thread-reads-a-static": "worker=abandoned,idle,table turns=4000000000",
-    "signal-exits-in-a-wait": "ending=signal,waiting long=4000000000",
+    "worker-locks-stdout": "worker=abandoned,step,strict,stdio main.global=nothing,printf",
+    "idle-thread-reads-a-static": "worker=abandoned,idle,table turns=4000000000 main.global=nothing,printf",
+    "signal-exits-in-a-wait": "ending=signal,waiting long=4000000000 main.global=nothing,printf",
 }
 PYTHON_PLANS = {
     "extension-awaits-a-callback": "turns=600000000 callback=plain main.global=await,printf",
