@@ -8,12 +8,11 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-use lastcall_protect::inject::lock;
-
 use super::books::Books;
 use crate::ledger::Site;
 use crate::ledger::memory::{Device, Moment, now};
 use crate::probe::api;
+use crate::probe::lock::lock;
 use crate::probe::model::memory::Place;
 use crate::probe::record::{Recorder, process};
 use crate::probe::thunk::Caller;
