@@ -167,9 +167,10 @@ fn closed_pipe_is_no_crash(driver: &Driver) {
 }
 
 fn ctrl_c_interrupts_only_if_the_program_ends_by_it(_: &Driver) {
-    let typist = "import os, pty, sys
+    let typist = "import os, pty, signal, sys
 child, terminal = pty.fork()
 if child == 0:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job inherits it ignored.
     os.execv(sys.argv[1], [sys.argv[1], 'check', '--', sys.executable, '-c', sys.argv[2]])
 seen = b''
 for turn in range(1, int(sys.argv[3]) + 1):
