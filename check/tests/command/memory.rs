@@ -19,6 +19,7 @@ use crate::rust_programs;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
+const NOBODY: u32 = 65534;
 const SERVICE: &str = "memory/service.cpp";
 
 pub fn trials() -> Vec<Trial> {
@@ -45,11 +46,13 @@ pub fn trials() -> Vec<Trial> {
         bad_usage_is_refused,
     ];
     let has_pyopencl = works(&[&*python(), "-c", "import pyopencl"]);
+    let can_change_user = Command::new("true").uid(NOBODY).gid(NOBODY).status().is_ok();
     let trials = [
         on(&both, &on_both),
         // NVIDIA's OpenCL makes a buffer of any size, and fails only when it is used.
         on(&both[..2], &tests![out_of_memory_leads_only_if_the_program_fails]),
         on(&standin, &on_standin),
+        only_if(can_change_user, on(&standin, &tests![another_users_program_is_refused])),
         on(&pocl, &tests![shared_virtual_memory_is_counted, releases_in_callbacks_are_seen]),
         only_if(has_pyopencl, on(&pocl, &tests![python_line_is_named_and_stays_text])),
     ];
@@ -278,17 +281,6 @@ fn running_program_is_read_and_then_killed(driver: &Driver) {
     let folder =
         fs::read_dir(scratch.path()).unwrap().flatten().find(|it| it.path().is_dir()).unwrap();
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o077, 0);
-    // SAFETY: the call has no precondition.
-    if unsafe { libc::geteuid() } == 0 && driver.is_cuda() {
-        let open = tempfile::tempdir().unwrap();
-        copy(lastcall_path(), &open.path().join("lastcall"));
-        let mut other = Command::new(open.path().join("lastcall"));
-        let refused = run(other.args(["memory", "--pid", &program]).uid(65534).gid(65534), LIMIT);
-        assert!(
-            status(&refused) == Some(2) && refused.stderr.contains("another user's"),
-            "{refused}"
-        );
-    }
 
     // SAFETY: `kill` takes no pointer, and the program runs for 20 seconds.
     unsafe { libc::kill(program.parse().unwrap(), libc::SIGKILL) };
@@ -298,6 +290,22 @@ fn running_program_is_read_and_then_killed(driver: &Driver) {
     assert_eq!((&device["ending"], &json["status"]["signal"]), (&"killed".into(), &9.into()));
     assert!(device["rows"][0]["growth"]["bytes"].as_u64() > Some(100 * KIB), "{json}");
     assert!(!folder.path().exists());
+}
+
+fn another_users_program_is_refused(driver: &Driver) {
+    let mut command = lastcall(driver);
+    command.args(["memory", "--log=/dev/null", &service(driver), "never_ends"]);
+    let mut command = command.stdout(Stdio::piped()).spawn().unwrap();
+    let program = BufReader::new(command.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let open = tempfile::tempdir().unwrap();
+    copy(lastcall_path(), &open.path().join("lastcall"));
+    let mut other = Command::new(open.path().join("lastcall"));
+    let refused = run(other.args(["memory", "--pid", &program]).uid(NOBODY).gid(NOBODY), LIMIT);
+
+    // SAFETY: `kill` takes no pointer, and the program runs for 20 seconds.
+    unsafe { libc::kill(program.parse().unwrap(), libc::SIGKILL) };
+    command.wait().unwrap();
+    assert!(status(&refused) == Some(2) && refused.stderr.contains("another user's"), "{refused}");
 }
 
 fn parts_of_a_pool_go_to_their_lines(driver: &Driver) {
