@@ -19,11 +19,13 @@ const SIGN: &CStr = c"lastcall-memory";
 /// `--pid` finds `folder` for as long as the result is open.
 pub fn put_up_sign(folder: &Path) -> io::Result<File> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    // SAFETY: the name is a C string, and nothing else owns a new descriptor.
-    let mut sign = match unsafe { libc::memfd_create(SIGN.as_ptr(), libc::MFD_CLOEXEC) } {
+    // glibc has the function only from 2.27, and the command must start on an older one to refuse it.
+    // SAFETY: the name is a C string.
+    let made = unsafe { libc::syscall(libc::SYS_memfd_create, SIGN.as_ptr(), libc::MFD_CLOEXEC) };
+    let mut sign = match made {
         -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
+        // SAFETY: nothing else owns a new descriptor.
+        descriptor => unsafe { File::from_raw_fd(descriptor as i32) },
     };
     sign.write_all(folder.as_os_str().as_bytes())?;
     Ok(sign)
