@@ -88,9 +88,10 @@ fn header_hides_a_file_of_its_name() {
     ] {
         assert_eq!(build(head, option).unwrap(), 1, "{head}");
     }
+    let file = format!("{:?}", Path::new(".").join("config.h"));
     match rig.is_cuda() {
         true => assert_eq!(build(by_macro, "").unwrap(), 1),
-        false => drop(refused(build(by_macro, ""), &["./config.h", "rename"])),
+        false => drop(refused(build(by_macro, ""), &[&file, "rename"])),
     }
 }
 
