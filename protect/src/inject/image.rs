@@ -103,9 +103,15 @@ impl Image<'_> {
             .unwrap_or_default()
     }
 
-    /// The addresses that the image occupies.
+    /// The addresses that the image occupies, and that no other does.
+    ///
+    /// Of the dynamic linker that is only the code. The kernel maps it and reserves no gaps, so
+    /// libraries and the heap can land between its segments.
     pub fn extent(&self) -> Range<usize> {
-        let ranges = self.segments(libc::PT_LOAD).map(|(range, _)| range);
+        let has_gaps = self.has_soname("ld-linux");
+        let segments = self.segments(libc::PT_LOAD);
+        let ranges = segments.filter(|(_, flags)| !has_gaps || flags & libc::PF_X != 0);
+        let ranges = ranges.map(|(range, _)| range);
         ranges.reduce(|first, last| first.start..last.end).unwrap_or_default()
     }
 
@@ -152,7 +158,8 @@ impl Image<'_> {
     /// The table that `tag` points to. glibc has added the bias, unless the section is read-only.
     pub(super) fn table<T>(&self, tag: usize) -> Option<*const T> {
         let value = self.tag_value(tag)?;
-        let bias = if self.extent().contains(&value) { 0 } else { self.bias };
+        let is_mapped = self.segments(libc::PT_LOAD).any(|(range, _)| range.contains(&value));
+        let bias = if is_mapped { 0 } else { self.bias };
         Some(value.wrapping_add(bias) as *const T)
     }
 

@@ -89,7 +89,11 @@ part_2.17() {
     expect 90 "$refusal" program returns early
     expect 0 '' $preload env
 }
-part_2.28() { try_protection echo "$(conda_prefix sysroot-2.28 sysroot_linux-64=2.28)/$sysroot"; }
+part_2.28() {
+    try_protection echo "$(conda_prefix sysroot-2.28 sysroot_linux-64=2.28)/$sysroot"
+    # This dynamic linker has a gap of 2 MiB, and where the libraries land in it differs from run to run.
+    for _ in {1..200}; do expect 0 done $preload program returns; done | uniq -c
+}
 part_bullseye() { try_protection debian_glibc bullseye; }
 part_trixie() { try_protection debian_glibc trixie; }
 part_sid() { try_protection debian_glibc sid; }
