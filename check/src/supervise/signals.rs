@@ -86,12 +86,6 @@ pub fn is_ignored(signal: c_int) -> bool {
     }
 }
 
-/// Stops this process as `signal` does, until it is continued.
-pub fn stop_by(signal: c_int) {
-    send(std::process::id(), signal);
-    SignalSet::only(signal).apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
-}
-
 /// Ends this process as `signal` has ended the program, but leaves no core file of its own.
 pub fn end_by(signal: c_int) {
     // SAFETY: neither call takes a pointer.
@@ -99,5 +93,6 @@ pub fn end_by(signal: c_int) {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::signal(signal, libc::SIG_DFL);
     }
-    stop_by(signal);
+    send(std::process::id(), signal);
+    SignalSet::only(signal).apply(libc::SIG_UNBLOCK);
 }

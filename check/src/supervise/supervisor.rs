@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsString, c_int};
+use std::mem;
 use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -53,8 +54,8 @@ struct Progress {
     outcome: Outcome,
     /// Every signal that was meant for the program.
     signals: HashSet<c_int>,
-    /// A signal that asked for a pause, which this process makes once the program has.
-    pause: Option<c_int>,
+    /// Whether a signal asked for a pause, which this process makes once the program has.
+    is_pause_due: bool,
     is_program_stopped: bool,
 }
 
@@ -133,8 +134,10 @@ impl Supervisor {
                 }
             }
             let may_pause = progress.is_program_stopped || progress.outcome.status.is_some();
-            if let Some(signal) = progress.pause.take_if(|_| may_pause) {
-                signals::stop_by(signal);
+            if may_pause && mem::take(&mut progress.is_pause_due) {
+                // Any other signal would have to be unblocked, and the next one could then stop this
+                // process without reaching the program.
+                signals::send(std::process::id(), libc::SIGSTOP);
             }
             let left =
                 timeout.map_or(QUIET_WAIT, |timeout| timeout.saturating_sub(start.elapsed()));
@@ -159,6 +162,15 @@ impl Supervisor {
         }
         let program = progress.outcome.pid;
         let is_for_group = self.witness.has_had(number);
+        // A pause cancels a pending SIGCONT, and the reverse. The witness must lose its copy too.
+        let cancelled: &[c_int] = match number {
+            libc::SIGCONT => &PAUSING,
+            _ if PAUSING.contains(&number) => &[libc::SIGCONT],
+            _ => &[],
+        };
+        for &other in cancelled {
+            self.witness.has_had(other);
+        }
         if signal.sender == Some(program) && !is_for_group {
             return signal.pass_to(parent_id());
         }
@@ -199,7 +211,7 @@ impl Progress {
         self.signals.insert(signal);
         self.outcome.was_asked_to_stop |= ENDING.contains(&signal) && !signals::is_ignored(signal);
         if PAUSING.contains(&signal) || signal == libc::SIGCONT {
-            self.pause = Some(signal).filter(|&signal| signal != libc::SIGCONT);
+            self.is_pause_due = signal != libc::SIGCONT;
         }
     }
 

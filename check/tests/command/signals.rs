@@ -95,14 +95,15 @@ fn signal_for_the_group_arrives_once(driver: &Driver) {
     service.assert_ends_well();
 }
 
+/// In some rounds the next pause comes before the command has woken from the last.
 fn command_pauses_with_the_program(driver: &Driver) {
     let mut service = Service::start(driver);
-    for is_for_group in [true, false] {
+    for is_for_group in [true, false].repeat(500) {
         service.send(libc::SIGTSTP, is_for_group);
         let mut status = 0;
         // SAFETY: the pointer is to a local.
         unsafe { libc::waitpid(service.command.id() as i32, &mut status, libc::WUNTRACED) };
-        assert_eq!(ExitStatus::from_raw(status).stopped_signal(), Some(libc::SIGTSTP));
+        assert_eq!(ExitStatus::from_raw(status).stopped_signal(), Some(libc::SIGSTOP));
         service.send(libc::SIGCONT, is_for_group);
         assert_eq!(service.next_signal(), Some(libc::SIGCONT));
     }
